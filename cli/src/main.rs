@@ -1,0 +1,3 @@
+//! The stackhook command.
+
+fn main() {}

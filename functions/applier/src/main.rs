@@ -1,0 +1,3 @@
+//! Steps applies and deletes.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Reads the forge, starts operations and reports.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Steps plans and drift checks.
+
+fn main() {}

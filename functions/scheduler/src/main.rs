@@ -1,0 +1,3 @@
+//! Asks for drift scans and catch-ups, and wakes overdue records.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Verifies a forge's webhook and queues a hint.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Config, graph, digests, rules, commands, plans and reports, with no I/O.

@@ -1,0 +1,1 @@
+//! Advances runs and operations through a few traits.

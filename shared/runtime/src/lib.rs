@@ -1,0 +1,1 @@
+//! What the functions share: settings, logs, the clock and the queue loop.

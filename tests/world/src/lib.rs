@@ -1,0 +1,1 @@
+//! The local world: supervisor, AWS stand-in and forge stand-ins.
