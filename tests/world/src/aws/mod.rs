@@ -1,0 +1,23 @@
+//! The proxy that every AWS call of the local world passes on its way to the emulator.
+//!
+//! It records each call, and injects the faults that tests ask for through [`AwsControl`].
+
+mod calls;
+mod control;
+mod faults;
+mod proxy;
+mod sessions;
+mod upstream;
+mod wire;
+
+pub use calls::{Call, CallFilter, Mark};
+pub use control::AwsControl;
+pub use faults::{Effect, Fault, FaultId};
+pub use proxy::{AwsProxy, ProxyConfig};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex even if a holder panicked, so that one failed request does not end the world.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

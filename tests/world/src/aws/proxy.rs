@@ -1,0 +1,176 @@
+//! The listener, and the way of one request through it.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use axum::body::{Body, to_bytes};
+use hyper::StatusCode;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::task::{JoinHandle, JoinSet};
+
+use super::calls::{Call, CallLog};
+use super::control::{self, AwsControl};
+use super::faults::{self, Effect, Faults};
+use super::sessions::Sessions;
+use super::upstream::Upstream;
+use super::wire::{Answer, Request};
+
+/// Where the proxy listens and forwards.
+#[derive(Clone, Debug)]
+pub struct ProxyConfig {
+    /// The port on 127.0.0.1; 0 takes a free one.
+    pub port: u16,
+    /// The emulator, which must be on loopback and need not be running yet.
+    pub upstream: SocketAddr,
+    /// botocore's `data` folder, whose API models requests are checked against.
+    pub api_models: Option<PathBuf>,
+}
+
+/// The running proxy. It stops when dropped.
+#[derive(Debug)]
+pub struct AwsProxy {
+    address: SocketAddr,
+    listener: JoinHandle<()>,
+}
+
+impl AwsProxy {
+    /// Starts the proxy on the current runtime.
+    pub async fn start(config: ProxyConfig) -> Result<Self> {
+        let proxy = Arc::new(Proxy {
+            upstream: Upstream::new(config.upstream)?,
+            calls: CallLog::default(),
+            faults: Faults::default(),
+            sessions: Sessions::default(),
+        });
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, config.port)).await;
+        let listener = listener
+            .with_context(|| format!("the AWS proxy cannot listen on port {}", config.port))?;
+        Ok(Self {
+            address: listener.local_addr()?,
+            listener: tokio::spawn(accept(listener, proxy)),
+        })
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The value for `AWS_ENDPOINT_URL`.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// A client for its controls.
+    pub fn control(&self) -> Result<AwsControl> {
+        AwsControl::new(&self.url())
+    }
+}
+
+impl Drop for AwsProxy {
+    fn drop(&mut self) {
+        self.listener.abort();
+    }
+}
+
+async fn accept(listener: TcpListener, proxy: Arc<Proxy>) {
+    let mut connections = JoinSet::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of file descriptors, most likely: let some connections end.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        // This fails only on a connection that is already gone.
+        let _ = stream.set_nodelay(true);
+        let proxy = Arc::clone(&proxy);
+        let service = service_fn(move |request| serve(Arc::clone(&proxy), request));
+        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+/// An error closes the connection without an answer.
+async fn serve(
+    proxy: Arc<Proxy>,
+    request: hyper::Request<Incoming>,
+) -> Result<hyper::Response<Body>> {
+    let (head, body) = request.into_parts();
+    let body = to_bytes(Body::new(body), usize::MAX).await?;
+    let request = Request { method: head.method, uri: head.uri, headers: head.headers, body };
+    // A task of its own, because AWS finishes a call whose caller has hung up.
+    let answer = tokio::spawn(async move { proxy.answer(request).await }).await??;
+    Ok(answer.into_response())
+}
+
+pub(super) struct Proxy {
+    upstream: Upstream,
+    sessions: Sessions,
+    pub calls: CallLog,
+    pub faults: Faults,
+}
+
+impl Proxy {
+    async fn answer(&self, request: Request) -> Result<Answer> {
+        if request.uri.path() == control::PATH {
+            return Ok(match control::obey(self, &request.body).await {
+                Ok(value) => Answer::new(StatusCode::OK, "application/json", value.to_string()),
+                Err(error) => {
+                    Answer::new(StatusCode::BAD_REQUEST, "text/plain", format!("{error:#}"))
+                }
+            });
+        }
+        // Function URLs and the emulator's own pages are not AWS calls.
+        let Some(scope) = request.scope() else {
+            return Ok(self.upstream.send(request).await.unwrap_or_else(bad_gateway));
+        };
+        let service = scope.service.as_str();
+        let call = Call {
+            at: jiff::Timestamp::now(),
+            service: scope.service.clone(),
+            action: request.action(service),
+            access_key: scope.access_key.clone(),
+            role: self.sessions.get(&scope.access_key).map(|session| session.role),
+            resource: request.resource(service),
+            status: None,
+        };
+        let place = self.calls.begin(call.clone());
+        let protocol = request.protocol(service);
+        let answer = match self.faults.effect_on(&call, &request.body) {
+            None => self.carry_out(&call, request).await,
+            Some(Effect::Throttle | Effect::RateLimit(_)) => faults::throttled(protocol, service),
+            Some(Effect::Fail { status, code }) => {
+                Answer::error(protocol, service, status, &code, "Injected fault")
+            }
+            Some(Effect::Delay(delay)) => {
+                tokio::time::sleep(delay).await;
+                self.carry_out(&call, request).await
+            }
+            Some(Effect::LoseAnswer) => {
+                self.carry_out(&call, request).await;
+                bail!("the answer is lost on purpose");
+            }
+        };
+        self.calls.end(place, answer.status.as_u16());
+        Ok(answer)
+    }
+
+    async fn carry_out(&self, call: &Call, request: Request) -> Answer {
+        let answer = self.upstream.send(request).await.unwrap_or_else(bad_gateway);
+        if call.action == "AssumeRole" {
+            self.sessions.learn(&answer);
+        }
+        answer
+    }
+}
+
+fn bad_gateway(error: anyhow::Error) -> Answer {
+    Answer::new(StatusCode::BAD_GATEWAY, "text/plain", format!("{error:#}"))
+}
