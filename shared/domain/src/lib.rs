@@ -3,9 +3,15 @@
 pub mod command;
 pub mod digest;
 pub mod drift;
+pub mod expr;
 pub mod ids;
 pub mod message;
+pub mod model;
+pub mod pattern;
 pub mod plan;
+pub mod problem;
 pub mod reference;
+pub mod rules;
 pub mod time;
 pub mod tree;
+pub mod yaml;

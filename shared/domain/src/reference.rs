@@ -1,6 +1,7 @@
 //! The `${{ … }}` references whose values are not in Git.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +45,32 @@ pub enum Reference {
         /// The JSON field after `#`.
         field: Option<String>,
     },
+}
+
+impl Reference {
+    /// Whether its value must never be shown or stored.
+    pub fn is_secret(&self) -> bool {
+        matches!(self, Self::SecretParameter { .. } | Self::Secret { .. })
+    }
+}
+
+/// As it is written between `${{` and `}}`.
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (store, name, field) = match self {
+            Self::Output { instance, key } => {
+                return write!(f, "stacks.{}.outputs.{key}", instance.label());
+            }
+            Self::CommitSha => return f.write_str("commit.sha"),
+            Self::RequestNumber => return f.write_str("request.number"),
+            Self::External { stack, key } => return write!(f, "external.{stack}.outputs.{key}"),
+            Self::Parameter(path) => return write!(f, "ssm.{path}"),
+            Self::SecretParameter { path, field } => ("ssm", path, field),
+            Self::Secret { name, field } => ("secretsmanager", name, field),
+        };
+        write!(f, "secrets.{store}.{name}")?;
+        field.iter().try_for_each(|field| write!(f, "#{field}"))
+    }
 }
 
 /// What is known of a value that the driver supplies.

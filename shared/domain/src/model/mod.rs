@@ -1,0 +1,76 @@
+//! The pure half of an engine, and what it is given to work with.
+
+mod cache;
+mod files;
+pub mod path;
+
+use std::collections::BTreeSet;
+
+pub use cache::Cache;
+pub use files::{FileRef, Files, FolderRef, Found, MAX_SOURCE_BYTES, is_lfs_pointer};
+
+use crate::expr::Expr;
+use crate::ids::InstanceId;
+use crate::problem::Problem;
+use crate::reference::Reference;
+use crate::yaml::Node;
+
+/// A result with every problem that was found.
+///
+/// An empty list of problems means "not yet": a file is not loaded, or something that this one
+/// needs has failed and is reported elsewhere. Carry on where possible, so that one round asks
+/// for as many files as it can.
+pub type Checked<T> = Result<T, Vec<Problem>>;
+
+/// Validates one kind of stack, and names the files that it reads.
+///
+/// The result must depend on `entry` and `files` alone, because it is remembered. The source digest
+/// is made from the block, the files and the references that were expanded, never from the result.
+pub trait Model: Send + Sync {
+    /// Its key in a stack's entry, such as `cloudformation`.
+    fn key(&self) -> &'static str;
+
+    /// Reads one instance. It is called again once the files that it asked for are loaded.
+    fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection>;
+}
+
+/// Gives meaning to the `${{ … }}` of one instance.
+pub trait Expander {
+    /// Replaces the references whose values are in Git, and parses the others.
+    fn expand(&self, node: &Node, files: &mut Files<'_>) -> Checked<Node<Expr>>;
+}
+
+/// One instance, as its engine is told of it.
+pub struct Entry<'a> {
+    /// What stands under the engine's key, already expanded.
+    pub block: &'a Node<Expr>,
+    /// The instance.
+    pub id: &'a InstanceId,
+    /// The account that it goes to.
+    pub account: &'a str,
+    /// The region that it goes to.
+    pub region: &'a str,
+    /// The folder that the block's paths are relative to; empty for the root.
+    pub folder: &'a str,
+    /// Expands other documents, such as parameter files.
+    pub expander: &'a dyn Expander,
+}
+
+/// What an engine makes of an entry.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inspection {
+    /// The physical name.
+    pub name: String,
+    /// Whatever the acting half needs, with the engine's own version number.
+    pub spec: serde_json::Value,
+    /// The references in `spec`.
+    pub references: BTreeSet<Reference>,
+    /// The names of the outputs, if the sources tell them all.
+    pub outputs: Option<BTreeSet<String>>,
+    /// The names that it exports to its account and region.
+    pub exports: BTreeSet<String>,
+    /// The exported names that it imports.
+    pub imports: BTreeSet<String>,
+    /// What is probably a mistake.
+    pub warnings: Vec<Problem>,
+}

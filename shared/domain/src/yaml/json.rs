@@ -1,0 +1,71 @@
+//! Reads JSON, which YAML's scanner gets wrong in places: tabs, surrogate pairs, long keys.
+//!
+//! `serde_json` judges the syntax and undoes escapes. This module only adds the locations.
+
+use serde::de::IgnoredAny;
+
+use super::builder::{Builder, Collection};
+use super::{Node, Value};
+use crate::problem::{Location, Problem};
+
+pub(super) fn validate(text: &str, start: &Location) -> Result<(), Problem> {
+    match serde_json::from_str::<IgnoredAny>(text) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(invalid(&start.at(error.line(), error.column()), &error)),
+    }
+}
+
+fn invalid(at: &Location, error: &serde_json::Error) -> Problem {
+    let words = error.to_string();
+    let cause = words.split(" at line ").next().unwrap_or(&words);
+    at.error(format!("not valid JSON: {cause}"))
+}
+
+/// Reads text that [`validate`] accepted.
+pub(super) fn read(
+    text: &str,
+    start: &Location,
+    mut builder: Builder,
+) -> Result<(Node, Vec<Problem>), Problem> {
+    let (mut rest, mut line, mut column) = (text, 1, 1);
+    while let Some((token, after)) = split_token(rest) {
+        match token {
+            "\n" => (line, column) = (line + 1, 0),
+            " " | "\t" | "," | ":" => {}
+            "[" => builder.begin(Collection::List, start.at(line, column), None, 0)?,
+            "{" => builder.begin(Collection::Map, start.at(line, column), None, 0)?,
+            "]" | "}" => builder.end()?,
+            _ => builder.leaf(leaf(token, start.at(line, column))?, 0)?,
+        }
+        column += token.chars().count();
+        rest = after;
+    }
+    Ok(builder.finish())
+}
+
+fn leaf(token: &str, location: Location) -> Result<Node, Problem> {
+    let value = if token == "null" {
+        Value::Null
+    } else if token.starts_with('"') {
+        let text: String = serde_json::from_str(token).map_err(|e| invalid(&location, &e))?;
+        Value::Scalar { text: text.into(), plain: false }
+    } else {
+        Value::Scalar { text: token.into(), plain: true }
+    };
+    Ok(Node { location, tag: None, value })
+}
+
+fn split_token(text: &str) -> Option<(&str, &str)> {
+    let length = if let Some(inside) = text.strip_prefix('"') {
+        let mut escaped = false;
+        let closes = |byte: u8| {
+            let closes = byte == b'"' && !escaped;
+            escaped = byte == b'\\' && !escaped;
+            closes
+        };
+        inside.bytes().position(closes)? + 2
+    } else {
+        text.find(['\n', ' ', '\t', ',', ':', '[', ']', '{', '}']).unwrap_or(text.len()).max(1)
+    };
+    text.split_at_checked(length)
+}

@@ -1,0 +1,75 @@
+//! One located tree for configs, templates and parameter files, whether YAML or JSON.
+//!
+//! Scalars stay the text that was typed, so `012345678901` and `1.10` are never retyped.
+
+mod builder;
+mod events;
+mod json;
+mod node;
+
+use std::sync::Arc;
+
+pub use node::{Literal, Node, Pair, Value};
+
+use crate::problem::{Location, Problem, Severity, quoted};
+use builder::Builder;
+
+/// The largest config, template or parameter file, in bytes.
+pub const MAX_FILE_BYTES: usize = 1 << 20;
+
+/// The deepest nesting of lists and maps.
+pub const MAX_DEPTH: usize = 128;
+
+/// The most that a document may weigh with its aliases written out, in bytes.
+pub const MAX_EXPANDED_BYTES: usize = 10 << 20;
+
+/// Reads a YAML or JSON file. A repeated key is an error.
+pub fn parse(path: &str, bytes: &[u8]) -> Result<Node, Problem> {
+    let (root, repeats) = parse_tolerant(path, bytes)?;
+    match repeats.into_iter().next() {
+        Some(repeat) => Err(Problem { severity: Severity::Error, ..repeat }),
+        None => Ok(root),
+    }
+}
+
+/// Like [`parse`], but the last of a repeated key wins, with a warning.
+pub fn parse_tolerant(path: &str, bytes: &[u8]) -> Result<(Node, Vec<Problem>), Problem> {
+    let text: Arc<str> = decode(path, bytes)?.into();
+    let start = Location::start_of(path, text.clone());
+    if text.trim_start().starts_with(['{', '[']) {
+        match json::validate(&text, &start) {
+            Ok(()) => return json::read(&text, &start, Builder::new(&start)),
+            Err(problem) if path.ends_with(".json") => return Err(problem),
+            Err(_) => {}
+        }
+    }
+    events::read(&text, &start, Builder::new(&start))
+}
+
+/// A file's text, without a byte order mark and with `\n` between lines.
+///
+/// Refuses what is over [`MAX_FILE_BYTES`] or is not UTF-8 text.
+pub fn decode(path: &str, bytes: &[u8]) -> Result<String, Problem> {
+    let refuse = |offset: usize, cause: &str, help: &str| {
+        let before = bytes.iter().take(offset);
+        let line = before.filter(|byte| **byte == b'\n').count() + 1;
+        let at = Location::start_of(path, "").at(line, 1);
+        Err(at.error(format!("{} {cause}", quoted(path))).with_help(help))
+    };
+    if bytes.len() > MAX_FILE_BYTES {
+        let cause = format!("has {} bytes, over the limit of 1 MB", bytes.len());
+        return refuse(0, &cause, "Split it into smaller files.");
+    }
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, _, 0, ..] | [0, _, 0, _, ..] = bytes {
+        return refuse(0, "is saved as UTF-16", "Save it as UTF-8.");
+    }
+    let text = match std::str::from_utf8(bytes) {
+        Ok(text) => text.trim_start_matches('\u{feff}'),
+        Err(error) => return refuse(error.valid_up_to(), "is not UTF-8", "Save it as UTF-8."),
+    };
+    // The YAML scanner would take a NUL for the end of the file, and drop the rest unseen.
+    if let Some(offset) = bytes.iter().position(|byte| *byte == 0) {
+        return refuse(offset, "holds a NUL byte", "Save it as UTF-8 text.");
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
