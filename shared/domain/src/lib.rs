@@ -12,6 +12,7 @@ pub mod plan;
 pub mod problem;
 pub mod reference;
 pub mod rules;
+pub mod served;
 pub mod time;
 pub mod tree;
 pub mod yaml;
