@@ -19,6 +19,9 @@ pub enum Message {
         branch: String,
         /// The commit that was pushed.
         commit: Sha,
+        /// The login of whoever pushed, which no forge's API tells afterwards.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pusher: Option<String>,
     },
     /// A request was opened, pushed to, retargeted, reviewed, closed or merged.
     Request {

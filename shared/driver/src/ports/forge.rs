@@ -171,6 +171,9 @@ pub trait Forge: Send + Sync {
     /// Whether `commit` is `head` or one of its ancestors.
     async fn contains(&self, repo: &Repo, head: &Sha, commit: &Sha) -> Result<bool>;
 
+    /// The logins of the accounts that the forge links to a commit's author and committer.
+    async fn commit_people(&self, repo: &Repo, commit: &Sha) -> Result<Vec<String>>;
+
     /// A commit's whole tree. `like` is the tree of a nearby commit, whose folders need not be
     /// read again where their hashes are the same.
     async fn tree(&self, repo: &Repo, commit: &Sha, like: Option<&Tree>) -> Result<Tree>;
