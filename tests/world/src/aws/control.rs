@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
 
 use super::calls::{Call, CallFilter, Mark};
+use super::cloudformation::StackRules;
 use super::faults::{Fault, FaultId};
 use super::proxy::Proxy;
 
@@ -21,6 +22,9 @@ enum Command {
     Inject(Fault),
     Hits(FaultId),
     Remove(FaultId),
+    SetRules { prefix: String, rules: StackRules },
+    SetStatus { stack: String, status: String },
+    Release { prefix: String },
 }
 
 /// A client for the proxy's controls.
@@ -81,6 +85,23 @@ impl AwsControl {
         self.send(Command::Remove(fault)).await
     }
 
+    /// Sets how stacks whose names start with `prefix` behave. The longest prefix that fits a name decides.
+    pub async fn set_rules(&self, prefix: &str, rules: StackRules) -> Result<()> {
+        self.send(Command::SetRules { prefix: prefix.into(), rules }).await
+    }
+
+    /// Puts an existing stack in a status, such as `UPDATE_ROLLBACK_FAILED`, and leaves its resources as they are.
+    ///
+    /// A held execution ends in that status. A status that is in progress lasts until [`release`](Self::release).
+    pub async fn set_status(&self, stack: &str, status: &str) -> Result<()> {
+        self.send(Command::SetStatus { stack: stack.into(), status: status.into() }).await
+    }
+
+    /// Stops holding the stacks whose names start with `prefix`, and lets those in progress reach their end.
+    pub async fn release(&self, prefix: &str) -> Result<()> {
+        self.send(Command::Release { prefix: prefix.into() }).await
+    }
+
     async fn send<T: DeserializeOwned>(&self, command: Command) -> Result<T> {
         let response = self.client.post(&self.url).json(&command).send().await;
         let response = response.with_context(|| format!("no AWS proxy answers at {}", self.url))?;
@@ -101,5 +122,15 @@ pub(super) async fn obey(proxy: &Proxy, body: &[u8]) -> Result<Value> {
         Command::Inject(fault) => to_value(proxy.faults.add(fault))?,
         Command::Hits(id) => to_value(proxy.faults.hits(id).context("no such fault")?)?,
         Command::Remove(id) => to_value(proxy.faults.remove(id).context("no such fault")?)?,
+        Command::SetRules { prefix, rules } => {
+            proxy.cloudformation.set_rules(prefix, rules);
+            Value::Null
+        }
+        Command::SetStatus { stack, status } => {
+            proxy.cloudformation.set_status(&stack, &status).await.map(Value::from)?
+        }
+        Command::Release { prefix } => {
+            proxy.cloudformation.release(&prefix).await.map(Value::from)?
+        }
     })
 }

@@ -1,19 +1,26 @@
 //! The proxy that every AWS call of the local world passes on its way to the emulator.
 //!
-//! It records each call, and injects the faults that tests ask for through [`AwsControl`].
+//! It records each call, checks it against the API model, and injects the faults that tests ask for
+//! through [`AwsControl`]. For CloudFormation it is a strict stand-in for the real service.
 
+mod api_model;
 mod calls;
+mod cloudformation;
 mod control;
 mod faults;
 mod proxy;
 mod sessions;
+mod signing;
+mod standalone;
 mod upstream;
 mod wire;
 
 pub use calls::{Call, CallFilter, Mark};
+pub use cloudformation::StackRules;
 pub use control::AwsControl;
 pub use faults::{Effect, Fault, FaultId};
 pub use proxy::{AwsProxy, ProxyConfig};
+pub use standalone::{StandaloneAws, installed_api_models};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -15,12 +15,14 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 
+use super::api_model::ApiModels;
 use super::calls::{Call, CallLog};
+use super::cloudformation::CloudFormation;
 use super::control::{self, AwsControl};
 use super::faults::{self, Effect, Faults};
 use super::sessions::Sessions;
 use super::upstream::Upstream;
-use super::wire::{Answer, Request};
+use super::wire::{Answer, Protocol, Request, Scope};
 
 /// Where the proxy listens and forwards.
 #[derive(Clone, Debug)]
@@ -43,8 +45,12 @@ pub struct AwsProxy {
 impl AwsProxy {
     /// Starts the proxy on the current runtime.
     pub async fn start(config: ProxyConfig) -> Result<Self> {
+        let upstream = Upstream::new(config.upstream)?;
+        let load = move || config.api_models.as_deref().map(ApiModels::load).transpose();
         let proxy = Arc::new(Proxy {
-            upstream: Upstream::new(config.upstream)?,
+            cloudformation: CloudFormation::new(upstream.clone()),
+            upstream,
+            models: tokio::task::spawn_blocking(load).await??.unwrap_or_default(),
             calls: CallLog::default(),
             faults: Faults::default(),
             sessions: Sessions::default(),
@@ -112,7 +118,9 @@ async fn serve(
 
 pub(super) struct Proxy {
     upstream: Upstream,
+    models: ApiModels,
     sessions: Sessions,
+    pub cloudformation: CloudFormation,
     pub calls: CallLog,
     pub faults: Faults,
 }
@@ -137,24 +145,28 @@ impl Proxy {
             service: scope.service.clone(),
             action: request.action(service),
             access_key: scope.access_key.clone(),
-            role: self.sessions.get(&scope.access_key).map(|session| session.role),
-            resource: request.resource(service),
+            role: self.sessions.role(&scope.access_key),
+            resource: if service == "cloudformation" {
+                self.cloudformation.stack_of(&request)
+            } else {
+                request.resource(service)
+            },
             status: None,
         };
         let place = self.calls.begin(call.clone());
         let protocol = request.protocol(service);
         let answer = match self.faults.effect_on(&call, &request.body) {
-            None => self.carry_out(&call, request).await,
+            None => self.carry_out(&scope, &call, request).await,
             Some(Effect::Throttle | Effect::RateLimit(_)) => faults::throttled(protocol, service),
             Some(Effect::Fail { status, code }) => {
                 Answer::error(protocol, service, status, &code, "Injected fault")
             }
             Some(Effect::Delay(delay)) => {
                 tokio::time::sleep(delay).await;
-                self.carry_out(&call, request).await
+                self.carry_out(&scope, &call, request).await
             }
             Some(Effect::LoseAnswer) => {
-                self.carry_out(&call, request).await;
+                self.carry_out(&scope, &call, request).await;
                 bail!("the answer is lost on purpose");
             }
         };
@@ -162,7 +174,19 @@ impl Proxy {
         Ok(answer)
     }
 
-    async fn carry_out(&self, call: &Call, request: Request) -> Answer {
+    async fn carry_out(&self, scope: &Scope, call: &Call, request: Request) -> Answer {
+        if let Some(refusal) = self.models.refusal(&call.service, &call.action, &request) {
+            return refusal;
+        }
+        if call.service == "cloudformation"
+            && request.protocol(&call.service) == Protocol::Query
+            && let Some(caller) = self.sessions.keys(&call.access_key)
+        {
+            return self
+                .cloudformation
+                .answer(caller, &scope.region, call.resource.as_deref(), &request)
+                .await;
+        }
         let answer = self.upstream.send(request).await.unwrap_or_else(bad_gateway);
         if call.action == "AssumeRole" {
             self.sessions.learn(&answer);

@@ -14,6 +14,7 @@ use super::wire::{Answer, Request};
 /// Shorter than the emulator's 75 s, so that it never closes a connection as we reuse it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
 pub(super) struct Upstream {
     address: SocketAddr,
     client: Client<HttpConnector, Body>,
@@ -32,6 +33,10 @@ impl Upstream {
             .pool_timer(TokioTimer::new())
             .build(connector);
         Ok(Self { address, client })
+    }
+
+    pub(super) fn address(&self) -> SocketAddr {
+        self.address
     }
 
     /// Sends the request with its path and `Host` untouched, because the signature covers both.

@@ -27,6 +27,7 @@ pub(super) struct Answer {
 #[derive(Clone, Default)]
 pub(super) struct Scope {
     pub access_key: String,
+    pub region: String,
     pub service: String,
 }
 
@@ -50,7 +51,7 @@ impl Request {
             None => form_value(self.uri.query()?.as_bytes(), "X-Amz-Credential")?,
         };
         let mut parts = credential.split('/').map(str::to_owned);
-        Some(Scope { access_key: parts.next()?, service: parts.nth(2)? })
+        Some(Scope { access_key: parts.next()?, region: parts.nth(1)?, service: parts.next()? })
     }
 
     pub(super) fn protocol(&self, service: &str) -> Protocol {
@@ -99,7 +100,7 @@ impl Request {
         Some(action.to_owned())
     }
 
-    /// The stack, table, queue, parameter, secret, role or `bucket/key` that the request names.
+    /// The table, queue, parameter, secret, role or `bucket/key` that the request names.
     pub(super) fn resource(&self, service: &str) -> Option<String> {
         let member = |name: &str| {
             let body = std::str::from_utf8(&self.body).ok()?;
@@ -107,9 +108,6 @@ impl Request {
             between(rest, "\"", "\"").map(str::to_owned)
         };
         match service {
-            "cloudformation" => {
-                form_value(&self.body, "StackName").map(|name| stack_name(&name).to_owned())
-            }
             "sts" => form_value(&self.body, "RoleArn").map(|arn| last_segment(&arn).to_owned()),
             "dynamodb" => member("TableName"),
             "sqs" => member("QueueUrl")
