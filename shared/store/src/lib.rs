@@ -1,1 +1,8 @@
-//! DynamoDB, S3 and SQS behind the driver's traits.
+//! The driver's table, objects and queues: on AWS, and in memory.
+//!
+//! Both kinds refuse the same input, and pass one test suite.
+
+#[cfg(feature = "aws")]
+pub mod aws;
+pub mod memory;
+mod rules;

@@ -1,0 +1,77 @@
+//! The objects on S3.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use aws_sdk_s3::Client;
+use aws_sdk_s3::operation::get_object::GetObjectError;
+use bytes::Bytes;
+use stackhook_driver::ports::store::{Objects, StoreError};
+
+use super::calls::{Backoff, bounded, failure};
+use crate::rules;
+
+/// The time to move one object, which may be a source file of 100 MB.
+const TRANSFER: Duration = Duration::from_secs(15);
+
+/// An S3 bucket. Its readers need `s3:ListBucket`, or a missing object reads as a refusal.
+#[derive(Clone, Debug)]
+pub struct S3Objects {
+    client: Client,
+    bucket: String,
+}
+
+impl S3Objects {
+    /// The bucket called `bucket`.
+    pub fn new(config: &SdkConfig, bucket: impl Into<String>) -> Self {
+        Self { client: Client::new(&bounded(config, TRANSFER)), bucket: bucket.into() }
+    }
+
+    fn doing(&self, verb: &str, name: &str) -> String {
+        format!("{verb} {}", self.address(name))
+    }
+}
+
+#[async_trait]
+impl Objects for S3Objects {
+    async fn get(&self, name: &str) -> Result<Option<Arc<[u8]>>, StoreError> {
+        rules::check_object_name(name)?;
+        let mut backoff = Backoff::new();
+        loop {
+            let body = match self.client.get_object().bucket(&self.bucket).key(name).send().await {
+                Ok(object) => object.body,
+                Err(e) if e.as_service_error().is_some_and(GetObjectError::is_no_such_key) => {
+                    return Ok(None);
+                }
+                Err(error) => return Err(failure(&self.doing("read", name), &error)),
+            };
+            // The SDK's time-outs and retries end with the headers.
+            let cause = match tokio::time::timeout(TRANSFER, body.collect()).await {
+                Ok(Ok(content)) => return Ok(Some(Arc::from(&*content.into_bytes()))),
+                Ok(Err(error)) => error.to_string(),
+                Err(error) => error.to_string(),
+            };
+            let doing = self.doing("download", name);
+            backoff.pause(StoreError(format!("cannot {doing}: {cause}"))).await?;
+        }
+    }
+
+    async fn put(&self, name: &str, content: Arc<[u8]>) -> Result<(), StoreError> {
+        rules::check_object_name(name)?;
+        let put = self.client.put_object().bucket(&self.bucket).key(name);
+        let answer = put.body(Bytes::from_owner(content).into()).send().await;
+        answer.map(drop).map_err(|error| failure(&self.doing("write", name), &error))
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), StoreError> {
+        rules::check_object_name(name)?;
+        let answer = self.client.delete_object().bucket(&self.bucket).key(name).send().await;
+        answer.map(drop).map_err(|error| failure(&self.doing("delete", name), &error))
+    }
+
+    fn address(&self, name: &str) -> String {
+        format!("s3://{}/{name}", self.bucket)
+    }
+}
