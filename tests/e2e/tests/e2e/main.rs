@@ -2,3 +2,4 @@
 
 mod aws_standin;
 mod servers;
+mod store;
