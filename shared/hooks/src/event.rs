@@ -12,7 +12,7 @@ pub(crate) const OTHER_EVENT: Dropped = Dropped::Ignored("stackhook does not use
 
 /// Something that happened in a repository.
 pub(crate) enum Event {
-    Push { branch: String, commit: Sha },
+    Push { branch: String, commit: Sha, pusher: Option<String> },
     Pushes,
     Request { number: u64, head: Option<Sha> },
     Comment(Thread),
@@ -20,13 +20,17 @@ pub(crate) enum Event {
 }
 
 impl Event {
-    pub(crate) fn push(reference: &str, after: &str) -> Result<Self, Dropped> {
+    pub(crate) fn push(
+        reference: &str,
+        after: &str,
+        pusher: Option<String>,
+    ) -> Result<Self, Dropped> {
         let branch =
             reference.strip_prefix("refs/heads/").ok_or(Dropped::Ignored("it is not a branch"))?;
         if after.bytes().all(|digit| digit == b'0') {
             return Err(Dropped::Ignored("the branch was deleted"));
         }
-        Ok(Self::Push { branch: branch.to_owned(), commit: sha(after)? })
+        Ok(Self::Push { branch: branch.to_owned(), commit: sha(after)?, pusher })
     }
 
     pub(crate) fn comment(thread: Thread, text: &str) -> Result<Self, Dropped> {
@@ -39,7 +43,7 @@ impl Event {
 
     pub(crate) fn in_repo(self, repo: Repo) -> Message {
         match self {
-            Self::Push { branch, commit } => Message::Push { repo, branch, commit },
+            Self::Push { branch, commit, pusher } => Message::Push { repo, branch, commit, pusher },
             Self::Pushes => Message::CatchUp { repo: Some(repo) },
             Self::Request { number, head } => Message::Request { repo, number, head },
             Self::Comment(thread) => Message::Comment { repo, thread },

@@ -14,7 +14,7 @@ pub(crate) fn read(
     sender: Sender,
 ) -> Result<(Repo, Event), Dropped> {
     match name {
-        Some("push") => read_as(payload, |push: Push| Event::push(&push.reference, &push.after)),
+        Some("push") => read_as(payload, Push::event),
         Some("pull_request") => read_as(payload, |pull: Pull| pull.changed(sender)),
         Some("pull_request_review" | "pull_request_approved" | "pull_request_rejected") => {
             read_as(payload, Pull::reviewed)
@@ -50,6 +50,18 @@ struct Push {
     #[serde(rename = "ref")]
     reference: String,
     after: String,
+    sender: Option<User>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    login: Option<String>,
+}
+
+impl Push {
+    fn event(self) -> Result<Event, Dropped> {
+        Event::push(&self.reference, &self.after, self.sender.and_then(|user| user.login))
+    }
 }
 
 #[derive(Deserialize)]

@@ -40,11 +40,12 @@ struct Push {
     #[serde(rename = "ref")]
     reference: String,
     after: String,
+    user_username: Option<String>,
 }
 
 impl Push {
     fn event(&self) -> Result<Event, Dropped> {
-        Event::push(&self.reference, &self.after)
+        Event::push(&self.reference, &self.after, self.user_username.clone())
     }
 }
 

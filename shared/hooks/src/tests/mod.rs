@@ -57,8 +57,8 @@ fn receive(sender: Sender, secrets: &str, request: UrlRequest) -> Result<Message
 /// One line that says what became of a hook.
 fn outcome(result: Result<Message, Dropped>) -> String {
     match result {
-        Ok(Message::Push { repo, branch, commit }) => {
-            format!("{repo}: push {branch} {}", commit.short())
+        Ok(Message::Push { repo, branch, commit, pusher }) => {
+            format!("{repo}: push {branch} {} by {pusher:?}", commit.short())
         }
         Ok(Message::Request { repo, number, head }) => {
             format!("{repo}: request {number} {:?}", head.as_ref().map(|head| head.short()))

@@ -14,7 +14,7 @@ fn each_sample_gives_its_message() {
     insta::assert_snapshot!(lines.join("\n"), @r#"
     gitea/comment-issue -> acme/infra: comment Issue(9)
     gitea/comment-request -> acme/infra: comment Request(7)
-    gitea/push -> acme/infra: push main 2222222
+    gitea/push -> acme/infra: push main 2222222 by Some("ada")
     gitea/request-approved -> acme/infra: request 7 None
     gitea/request-merged -> acme/infra: request 7 None
     gitea/request-opened -> acme/infra: request 7 Some("2222222")
@@ -23,8 +23,8 @@ fn each_sample_gives_its_message() {
     github/comment-request -> acme/infra: comment Request(7)
     github/merge-queue -> acme/infra: merge queue 2222222 on 1111111
     github/ping -> ignored: stackhook does not use this event
-    github/push-form -> acme/infra: push release/été+1 2222222
-    github/push -> acme/infra: push main 2222222
+    github/push-form -> acme/infra: push release/été+1 2222222 by Some("ada")
+    github/push -> acme/infra: push main 2222222 by Some("ada")
     github/request-approved -> acme/infra: request 7 None
     github/request-merged -> acme/infra: request 7 None
     github/request-opened -> acme/infra: request 7 Some("2222222")
@@ -32,13 +32,13 @@ fn each_sample_gives_its_message() {
     github/request-retargeted -> acme/infra: request 7 None
     gitlab/comment-issue -> acme/platform/infra: comment Issue(9)
     gitlab/comment-request -> acme/platform/infra: comment Request(7)
-    gitlab/push-signed -> acme/platform/infra: push main 2222222
-    gitlab/push -> acme/platform/infra: push main 2222222
+    gitlab/push-signed -> acme/platform/infra: push main 2222222 by Some("ada")
+    gitlab/push -> acme/platform/infra: push main 2222222 by Some("ada")
     gitlab/request-approved -> acme/platform/infra: request 7 None
     gitlab/request-merged -> acme/platform/infra: request 7 None
     gitlab/request-opened -> acme/platform/infra: request 7 Some("2222222")
     gitlab/request-pushed -> acme/platform/infra: request 7 Some("2222222")
-    gitlab/system-push -> acme/platform/infra: push main 2222222
+    gitlab/system-push -> acme/platform/infra: push main 2222222 by None
     gitlab/system-update -> {"kind":"catch_up","repo":"acme/platform/infra","v":1}
     "#);
 }
