@@ -43,8 +43,10 @@ impl Exchange<'_> {
 
     pub(super) async fn describe_change_set(&mut self) -> Outcome {
         self.record.stale = None;
-        if self.record.running.is_some() {
-            self.emulator.stack(&self.name).await?.map(|stack| self.record.observe(stack));
+        if self.record.running.is_some()
+            && let Some(stack) = self.emulator.stack(&self.name).await?
+        {
+            self.record.observe(stack);
         }
         let Some(id) = self.named_change_set()?.map(|set| set.id().to_owned()) else {
             return self.pass_on_with_stack().await;

@@ -139,7 +139,12 @@ impl Exchange<'_> {
         let named = Some(self.request.get("StackName"))
             .filter(|name| !name.is_empty())
             .unwrap_or(&self.name);
-        Ok(self.emulator.stack(named).await?.map(|stack| self.record.observe(stack)))
+        let stack = self.emulator.stack(named).await?;
+        if stack.is_none() && named == self.name {
+            // It may have been deleted past the proxy.
+            self.record.change_sets.clear();
+        }
+        Ok(stack.map(|stack| self.record.observe(stack)))
     }
 
     pub(super) async fn existing_stack(&mut self) -> Outcome {
