@@ -26,11 +26,16 @@ pub struct Gitea {
 impl Gitea {
     /// Starts one with no repository.
     pub async fn start() -> Result<Self> {
+        Self::start_behind(None).await
+    }
+
+    /// Starts one whose links lead to `public_url`, where a proxy stands.
+    pub async fn start_behind(public_url: Option<&str>) -> Result<Self> {
         let folder = Scratch::new("gitea")?;
         let home = folder.path();
         let port = free_port()?;
         let url = format!("http://127.0.0.1:{port}");
-        fs::write(home.join("app.ini"), settings(port))?;
+        fs::write(home.join("app.ini"), settings(port, public_url.unwrap_or(&url)))?;
 
         output_of(gitea(home, &["migrate"])?).await?;
         let tokens = Tokens {
@@ -128,7 +133,7 @@ fn gitea(home: &Path, arguments: &[&str]) -> Result<Command> {
     Ok(command)
 }
 
-fn settings(port: u16) -> String {
+fn settings(port: u16, public_url: &str) -> String {
     let as_root = rustix::process::geteuid().is_root();
     // With any queue but `channel`, a hook arrives seconds late.
     format!(
@@ -137,7 +142,7 @@ I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = {as_root}
 [server]
 HTTP_ADDR = 127.0.0.1
 HTTP_PORT = {port}
-ROOT_URL = http://127.0.0.1:{port}/
+ROOT_URL = {public_url}/
 OFFLINE_MODE = true
 DISABLE_SSH = true
 [database]

@@ -1,9 +1,13 @@
-//! The local world: supervisor, AWS stand-in and forge stand-ins.
-
-pub mod aws;
+//! The local world: stackhook on an AWS emulator with a forge, and the means to drive it.
 
 pub mod access;
+pub mod aws;
+pub mod description;
 pub mod gitea;
+pub mod harness;
+pub mod installation;
 pub mod ministack;
 pub mod process;
+pub mod relay;
+pub mod supervisor;
 pub mod tools;

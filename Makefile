@@ -1,0 +1,52 @@
+# Needs Rust, Python 3.11 or later, git and make. Everything else is installed under
+# .local/tools, or under STACKHOOK_TOOLS. docs/testing.md has the details.
+
+PROFILE ?= dev
+FORGE ?= gitea
+PYTHON ?= python3
+
+tools := $(or $(STACKHOOK_TOOLS),.local/tools)
+target := $(or $(CARGO_TARGET_DIR),target)
+install := $(PYTHON) tests/world/tools/install.py
+world = "$(target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/stackhook-world"
+
+.PHONY: help build tools demo dev down lint test test-full bench
+
+help: ## List these commands
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
+
+build: ## Build the functions, the CLI and the local world
+	cargo build --locked --profile $(PROFILE) --workspace --bins
+
+tools:
+	@$(install) emulator gitea
+
+demo: tools build ## Play request, plan, merge, apply and drift in a world of its own
+	@$(world) demo --forge $(FORGE)
+
+dev: tools build ## Start the local world (FORGE=github or gitlab, PROFILE=release)
+	@$(world) up --forge $(FORGE)
+
+down: ## Stop it
+	@for world in "$(target)"/*/stackhook-world; do if [ -x "$$world" ]; then exec "$$world" down; fi; done
+
+lint: ## Check the Rust, the Python and the templates
+	@$(install) lint conda
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	"$(tools)/lint/bin/cfn-lint"
+	"$(tools)/lint/bin/ruff" check --no-cache --quiet tests
+	"$(tools)/lint/bin/mypy" --strict --cache-dir "$(tools)/lint/cache" \
+		--python-executable "$(tools)/conda/bin/python" tests/world/tools
+
+test: tools lint ## Lint, and run the tests
+	@$(install) clients
+	STACKHOOK_TEST_FORGE=$(FORGE) cargo test --locked --workspace -- --skip slow_tools::
+
+test-full: tools ## Run the tests that need slow outside tools
+	@$(install) sam
+	cargo test --locked --workspace --test e2e -- slow_tools::
+
+bench: PROFILE = release
+bench: tools build ## Measure, on release builds (BENCH=name for one part)
+	@$(world) bench $(BENCH)

@@ -1,0 +1,424 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: stackhook, serverless GitOps
+
+Parameters:
+  Forge: { Type: String, AllowedValues: [github, gitlab, gitea], Description: The kind of forge to serve }
+  ForgeUrl:
+    Type: String
+    AllowedPattern: ^https?://\S+$
+    ConstraintDescription: must be an address such as https://github.com
+    Description: The forge's web root, with its path if it has one
+  Repositories:
+    Type: String
+    MinLength: 1
+    Description: The repositories to serve, as comma-separated globs such as acme/*
+  ApplyPolicyArns:
+    Type: String
+    AllowedPattern: ^arn:[^,\s]+(,arn:[^,\s]+)*$
+    ConstraintDescription: must be one or more ARNs of managed policies, separated by commas
+    Description: Managed policies that say what an apply may do. Whoever can merge can do all of it
+  PlanPolicyArns: { Type: String, Default: "", Description: More managed policies for plans and drift checks }
+  ExtraSecretArns:
+    Type: String
+    Default: ""
+    Description: Comma-separated ARN patterns of secrets that stacks may use, besides /stackhook/secrets/*
+  ServiceRoleArns: { Type: String, Default: "", Description: Comma-separated ARN patterns of roles that stacks may name as their service role }
+  Trigger:
+    Type: String
+    AllowedValues: [webhook, polling]
+    Default: webhook
+    Description: With polling there is no public endpoint, and the forge is asked each minute
+  GitHubAppId: { Type: String, Default: "", AllowedPattern: '^\S*$', Description: Set it to act as a GitHub App }
+  ForgeTokenParameter:
+    Type: String
+    Default: /stackhook/system/forge-token
+    AllowedPattern: ^/stackhook/system/[\w./-]+$
+    Description: The SSM parameter with the forge's token, or a GitHub App's private key
+  WebhookSecretParameter:
+    Type: String
+    Default: /stackhook/system/webhook-secret
+    AllowedPattern: ^/stackhook/system/[\w./-]+$
+    Description: The SSM parameter with the webhook's secrets, one per line
+  ForgeCaParameter:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(/stackhook/system/[\w./-]+)?$
+    Description: The SSM parameter with a private certificate authority, as PEM
+  ForgeProxy: { Type: String, Default: "", Description: The URL of a proxy for calls to the forge }
+  SubnetIds: { Type: String, Default: "", Description: Comma-separated subnets to place the functions in }
+  SecurityGroupIds: { Type: String, Default: "", Description: Comma-separated security groups for those subnets }
+  TemplateHosts: { Type: String, Default: "", Description: Comma-separated hosts that https:// templates may come from }
+  TemplateBuckets:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([a-z0-9.-]+(,[a-z0-9.-]+)*)?$
+    Description: Comma-separated names of buckets that s3:// templates may come from
+  MaxApplies: { Type: Number, Default: 20, MinValue: 1, Description: Applies at once per account and region }
+  MaxPlans: { Type: Number, Default: 20, MinValue: 1, Description: Plans at once per account and region }
+  MaxInvocations: { Type: Number, Default: 10, MinValue: 2, MaxValue: 1000, Description: Invocations at once per queue }
+  OperationTimeoutMinutes: { Type: Number, Default: 180, MinValue: 1, Description: The deadline of one operation }
+  DriftSchedule: { Type: String, Default: rate(1 hour), Description: When to scan for drift }
+  CatchUpSchedule: { Type: String, Default: "", Description: "When to look for missed events. Default: every 5 minutes, or each minute when polling" }
+  AlarmTopicArn: { Type: String, Default: "", Description: An SNS topic to tell when an alarm goes off }
+  LogRetentionDays: { Type: Number, Default: 30, Description: How long to keep the functions' logs }
+  Architecture: { Type: String, AllowedValues: [x86_64, arm64], Default: x86_64, Description: That of the machine that runs sam build }
+
+Rules:
+  VpcIsWhole:
+    RuleCondition: !Not [!Equals [!Ref SubnetIds, ""]]
+    Assertions:
+      - { Assert: !Not [!Equals [!Ref SecurityGroupIds, ""]], AssertDescription: SubnetIds needs SecurityGroupIds }
+  AppIsOnGitHub:
+    RuleCondition: !Not [!Equals [!Ref GitHubAppId, ""]]
+    Assertions:
+      - { Assert: !Equals [!Ref Forge, github], AssertDescription: GitHubAppId needs Forge=github }
+
+Conditions:
+  HasWebhook: !Equals [!Ref Trigger, webhook]
+  HasCa: !Not [!Equals [!Ref ForgeCaParameter, ""]]
+  InVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
+  HasTemplateBuckets: !Not [!Equals [!Ref TemplateBuckets, ""]]
+  HasCatchUpSchedule: !Not [!Equals [!Ref CatchUpSchedule, ""]]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    MemorySize: 1024
+    # A lease outlasts this, so a longer one slows recovery from a crash.
+    Timeout: 120
+    # Work advances by messages that the functions send to each other.
+    RecursiveLoop: Allow
+    LoggingConfig: { LogGroup: !Ref Logs }
+    VpcConfig:
+      SubnetIds: !If [InVpc, !Split [",", !Ref SubnetIds], []]
+      SecurityGroupIds: !If [InVpc, !Split [",", !Ref SecurityGroupIds], []]
+    Environment:
+      Variables:
+        STACKHOOK_STACK: !Ref AWS::StackName
+        STACKHOOK_EVENTS_QUEUE: !Ref EventsQueue
+
+Resources:
+  Table:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true }
+      TimeToLiveSpecification: { AttributeName: expires_at, Enabled: true }
+      AttributeDefinitions:
+        - { AttributeName: pk, AttributeType: S }
+        - { AttributeName: sk, AttributeType: S }
+        - { AttributeName: due_shard, AttributeType: S }
+        - { AttributeName: due_at, AttributeType: "N" }
+      KeySchema: [{ AttributeName: pk, KeyType: HASH }, { AttributeName: sk, KeyType: RANGE }]
+      GlobalSecondaryIndexes:
+        - IndexName: due
+          KeySchema: [{ AttributeName: due_shard, KeyType: HASH }, { AttributeName: due_at, KeyType: RANGE }]
+          Projection: { ProjectionType: KEYS_ONLY }
+
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      VersioningConfiguration: { Status: Enabled }
+      BucketEncryption:
+        ServerSideEncryptionConfiguration: [{ ServerSideEncryptionByDefault: { SSEAlgorithm: AES256 } }]
+      PublicAccessBlockConfiguration:
+        { BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true }
+      # Only what can be made again expires. Sources, records, results and applied artifacts
+      # stay, because an instance may live unchanged for years.
+      LifecycleConfiguration:
+        Rules:
+          - { Id: cache, Status: Enabled, Prefix: cache/, ExpirationInDays: 90 }
+          - { Id: plan-artifacts, Status: Enabled, Prefix: artifacts/plan/, ExpirationInDays: 30 }
+          - Id: leftovers
+            Status: Enabled
+            # Longer than the table's 35 days of recovery, so a restored table finds its objects.
+            NoncurrentVersionExpiration: { NoncurrentDays: 40 }
+            ExpiredObjectDeleteMarker: true
+            AbortIncompleteMultipartUpload: { DaysAfterInitiation: 1 }
+
+  Logs:
+    Type: AWS::Logs::LogGroup
+    Properties: { LogGroupName: !Sub "/stackhook/${AWS::StackName}", RetentionInDays: !Ref LogRetentionDays }
+
+  # A queue hides a message for six times the functions' time-out, as AWS advises.
+  EventsQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 720
+      RedrivePolicy: { deadLetterTargetArn: !GetAtt EventsDeadLetters.Arn, maxReceiveCount: 5 }
+  PlansQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 720
+      RedrivePolicy: { deadLetterTargetArn: !GetAtt PlansDeadLetters.Arn, maxReceiveCount: 5 }
+  AppliesQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 720
+      RedrivePolicy: { deadLetterTargetArn: !GetAtt AppliesDeadLetters.Arn, maxReceiveCount: 5 }
+  EventsDeadLetters: { Type: AWS::SQS::Queue, Properties: { MessageRetentionPeriod: 1209600 } }
+  PlansDeadLetters: { Type: AWS::SQS::Queue, Properties: { MessageRetentionPeriod: 1209600 } }
+  AppliesDeadLetters: { Type: AWS::SQS::Queue, Properties: { MessageRetentionPeriod: 1209600 } }
+
+  FunctionRoles:
+    Type: AWS::CloudFormation::Stack
+    Properties:
+      TemplateURL: function-roles.yaml
+      Parameters:
+        Installation: !Ref AWS::StackName
+        TableArn: !GetAtt Table.Arn
+        BucketArn: !GetAtt Bucket.Arn
+        EventsQueueArn: !GetAtt EventsQueue.Arn
+        PlansQueueArn: !GetAtt PlansQueue.Arn
+        AppliesQueueArn: !GetAtt AppliesQueue.Arn
+        Trigger: !Ref Trigger
+        WebhookSecretParameter: !Ref WebhookSecretParameter
+        ForgeTokenParameter: !Ref ForgeTokenParameter
+        ForgeCaParameter: !If [HasCa, !Ref ForgeCaParameter, !Ref ForgeTokenParameter]
+        TemplateBuckets: !Ref TemplateBuckets
+        InVpc: !If [InVpc, "true", "false"]
+
+  TargetRoles:
+    Type: AWS::CloudFormation::Stack
+    Properties:
+      TemplateURL: target-roles.yaml
+      Parameters:
+        Installation: !Ref AWS::StackName
+        TableArn: !GetAtt Table.Arn
+        BucketArn: !GetAtt Bucket.Arn
+        QueueArns: !Sub "${EventsQueue.Arn},${PlansQueue.Arn},${AppliesQueue.Arn},${EventsDeadLetters.Arn},${PlansDeadLetters.Arn},${AppliesDeadLetters.Arn}"
+        PlannerRoleArn: !GetAtt FunctionRoles.Outputs.PlannerRoleArn
+        ApplierRoleArn: !GetAtt FunctionRoles.Outputs.ApplierRoleArn
+        ApplyPolicyArns: !Ref ApplyPolicyArns
+        PlanPolicyArns: !Ref PlanPolicyArns
+        ExtraSecretArns: !Ref ExtraSecretArns
+        ServiceRoleArns: !Ref ServiceRoleArns
+        TemplateBuckets: !Ref TemplateBuckets
+
+  Webhook:
+    Type: AWS::Serverless::Function
+    Condition: HasWebhook
+    Metadata: { BuildMethod: makefile }
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-webhook"
+      CodeUri: .
+      Role: !GetAtt FunctionRoles.Outputs.WebhookRoleArn
+      MemorySize: 256
+      Timeout: 10
+      # Forges cannot sign AWS requests. The function checks the forge's own signature.
+      FunctionUrlConfig: { AuthType: NONE }
+      Environment:
+        Variables:
+          STACKHOOK_FORGE: !Ref Forge
+          STACKHOOK_REPOSITORIES: !Ref Repositories
+          STACKHOOK_WEBHOOK_SECRET_PARAMETER: !Ref WebhookSecretParameter
+
+  Dispatch:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: makefile }
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-dispatch"
+      CodeUri: .
+      Role: !GetAtt FunctionRoles.Outputs.DispatchRoleArn
+      Environment:
+        Variables:
+          STACKHOOK_TABLE: !Ref Table
+          STACKHOOK_BUCKET: !Ref Bucket
+          STACKHOOK_PLANS_QUEUE: !Ref PlansQueue
+          STACKHOOK_APPLIES_QUEUE: !Ref AppliesQueue
+          STACKHOOK_ACCOUNT: !Ref AWS::AccountId
+          STACKHOOK_REPOSITORIES: !Ref Repositories
+          STACKHOOK_FORGE: !Ref Forge
+          STACKHOOK_FORGE_URL: !Ref ForgeUrl
+          STACKHOOK_FORGE_TOKEN_PARAMETER: !Ref ForgeTokenParameter
+          STACKHOOK_GITHUB_APP_ID: !Ref GitHubAppId
+          STACKHOOK_FORGE_CA_PARAMETER: !Ref ForgeCaParameter
+          STACKHOOK_FORGE_PROXY: !Ref ForgeProxy
+          STACKHOOK_TEMPLATE_HOSTS: !Sub
+            - ${TemplateHosts}${Buckets}
+            - Buckets: !If [HasTemplateBuckets, !Join [",s3://", !Split [",", !Sub ",${TemplateBuckets}"]], ""]
+          STACKHOOK_MAX_APPLIES: !Ref MaxApplies
+          STACKHOOK_MAX_PLANS: !Ref MaxPlans
+          STACKHOOK_OPERATION_TIMEOUT_MINUTES: !Ref OperationTimeoutMinutes
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt EventsQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: { MaximumConcurrency: !Ref MaxInvocations }
+
+  Planner:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: makefile }
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-planner"
+      CodeUri: .
+      Role: !GetAtt FunctionRoles.Outputs.PlannerRoleArn
+      Environment:
+        Variables:
+          STACKHOOK_TABLE: !Ref Table
+          STACKHOOK_BUCKET: !Ref Bucket
+          STACKHOOK_PLANS_QUEUE: !Ref PlansQueue
+          STACKHOOK_ACCOUNT: !Ref AWS::AccountId
+          STACKHOOK_TARGET_ROLE: !GetAtt TargetRoles.Outputs.PlanRoleArn
+          STACKHOOK_TEMPLATE_HOSTS: !Sub
+            - ${TemplateHosts}${Buckets}
+            - Buckets: !If [HasTemplateBuckets, !Join [",s3://", !Split [",", !Sub ",${TemplateBuckets}"]], ""]
+          STACKHOOK_OPERATION_TIMEOUT_MINUTES: !Ref OperationTimeoutMinutes
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt PlansQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: { MaximumConcurrency: !Ref MaxInvocations }
+
+  Applier:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: makefile }
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-applier"
+      CodeUri: .
+      Role: !GetAtt FunctionRoles.Outputs.ApplierRoleArn
+      Environment:
+        Variables:
+          STACKHOOK_TABLE: !Ref Table
+          STACKHOOK_BUCKET: !Ref Bucket
+          STACKHOOK_APPLIES_QUEUE: !Ref AppliesQueue
+          STACKHOOK_ACCOUNT: !Ref AWS::AccountId
+          STACKHOOK_TARGET_ROLE: !GetAtt TargetRoles.Outputs.ApplyRoleArn
+          STACKHOOK_TEMPLATE_HOSTS: !Sub
+            - ${TemplateHosts}${Buckets}
+            - Buckets: !If [HasTemplateBuckets, !Join [",s3://", !Split [",", !Sub ",${TemplateBuckets}"]], ""]
+          STACKHOOK_OPERATION_TIMEOUT_MINUTES: !Ref OperationTimeoutMinutes
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt AppliesQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: { MaximumConcurrency: !Ref MaxInvocations }
+
+  Scheduler:
+    Type: AWS::Serverless::Function
+    Metadata: { BuildMethod: makefile }
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-scheduler"
+      CodeUri: .
+      Role: !GetAtt FunctionRoles.Outputs.SchedulerRoleArn
+      MemorySize: 256
+      Timeout: 50
+      Environment:
+        Variables:
+          STACKHOOK_TABLE: !Ref Table
+          STACKHOOK_PLANS_QUEUE: !Ref PlansQueue
+          STACKHOOK_APPLIES_QUEUE: !Ref AppliesQueue
+      Events:
+        Sweep:
+          Type: Schedule
+          Properties: { Name: !Sub "${AWS::StackName}-sweep", Input: '{"task":"sweep"}', Schedule: rate(1 minute) }
+        Drift:
+          Type: Schedule
+          Properties: { Name: !Sub "${AWS::StackName}-drift", Input: '{"task":"drift"}', Schedule: !Ref DriftSchedule }
+        CatchUp:
+          Type: Schedule
+          Properties:
+            Name: !Sub "${AWS::StackName}-catch-up"
+            Input: '{"task":"catch_up"}'
+            Schedule: !If [HasCatchUpSchedule, !Ref CatchUpSchedule, !If [HasWebhook, rate(5 minutes), rate(1 minute)]]
+
+  EventsDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Dispatch gave up on a message. The log has the cause
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{ Name: QueueName, Value: !GetAtt EventsDeadLetters.QueueName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  PlansDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The planner gave up on a message. The log has the cause
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{ Name: QueueName, Value: !GetAtt PlansDeadLetters.QueueName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  AppliesDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The applier gave up on a message. The log has the cause
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{ Name: QueueName, Value: !GetAtt AppliesDeadLetters.QueueName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  SchedulerAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The scheduler fails, so lost work is not picked up again
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{ Name: FunctionName, Value: !Ref Scheduler }]
+      Statistic: Minimum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  ForgeRefusedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The forge refuses the token. The log names the missing permission
+      Namespace: stackhook
+      MetricName: ForgeRefused
+      Dimensions: [{ Name: Installation, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+Outputs:
+  WebhookUrl: { Condition: HasWebhook, Description: Where the forge sends its events, Value: !GetAtt WebhookUrl.FunctionUrl }
+  TableName: { Value: !Ref Table }
+  BucketName: { Value: !Ref Bucket }
+  EventsQueueUrl: { Value: !Ref EventsQueue }
+  EventsDeadLettersUrl: { Value: !Ref EventsDeadLetters }
+  PlanRoleArn: { Description: Plans and drift checks reach targets as this role, Value: !GetAtt TargetRoles.Outputs.PlanRoleArn }
+  ApplyRoleArn: { Description: Applies reach targets as this role, Value: !GetAtt TargetRoles.Outputs.ApplyRoleArn }

@@ -1,0 +1,137 @@
+//! A handle on a running world.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use aws_config::SdkConfig;
+use clap::ValueEnum;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::api::ForgeApi;
+use super::launch::Launched;
+use crate::access::{ForgeAccess, ForgeKind};
+use crate::aws::AwsControl;
+use crate::description::Description;
+use crate::installation::FUNCTIONS;
+use crate::ministack::{require_loopback, sdk_config};
+use crate::relay::RelayControl;
+use crate::supervisor::WorldOptions;
+use crate::tools::checkout;
+
+/// More tests at once would only slow each other down on the emulator.
+static SEATS: Semaphore = Semaphore::const_new(2);
+/// The shared worlds, by forge. They end with the process.
+static SHARED: Mutex<BTreeMap<&str, SharedWorld>> = Mutex::new(BTreeMap::new());
+
+type SharedWorld = Result<(Launched, Description), String>;
+
+/// A running world: a forge, AWS, and stackhook installed between them.
+#[derive(Clone)]
+pub struct World {
+    pub(super) description: Arc<Description>,
+    pub(super) api: ForgeApi,
+    pub(super) aws: SdkConfig,
+    pub(super) relay: RelayControl,
+    pub(super) patience: Duration,
+    _supervisor: Option<Arc<Launched>>,
+    _seat: Option<Arc<SemaphorePermit<'static>>>,
+}
+
+impl World {
+    /// The world that tests share, two at a time. Call it once per test.
+    ///
+    /// It is on Gitea, or on the forge that `STACKHOOK_TEST_FORGE` names. With
+    /// `STACKHOOK_TEST_WORLD=.local` it is the one that `make dev` started.
+    pub async fn shared() -> Result<Self> {
+        let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        if let Some(folder) = setting("STACKHOOK_TEST_WORLD") {
+            return Self::seated(Description::load(&checkout().join(folder))?).await;
+        }
+        let forge = setting("STACKHOOK_TEST_FORGE").unwrap_or_else(|| "gitea".into());
+        let forge = ForgeKind::from_str(&forge, true)
+            .map_err(|_| anyhow!("STACKHOOK_TEST_FORGE is {forge}, not gitea, github or gitlab"))?;
+        Self::shared_on(forge).await
+    }
+
+    /// The world that tests of one forge share.
+    pub async fn shared_on(forge: ForgeKind) -> Result<Self> {
+        let description = tokio::task::spawn_blocking(move || {
+            let mut worlds = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+            let world = worlds.entry(forge.name()).or_insert_with(|| {
+                Launched::start(&WorldOptions::new(forge)).map_err(|error| format!("{error:#}"))
+            });
+            world.as_ref().map(|(_, description)| description.clone()).map_err(|e| anyhow!("{e}"))
+        });
+        Self::seated(description.await??).await
+    }
+
+    /// A world of its own, which ends when the last handle on it is dropped.
+    pub async fn start(options: WorldOptions) -> Result<Self> {
+        let (launched, description) =
+            tokio::task::spawn_blocking(move || Launched::start(&options)).await??;
+        Ok(Self { _supervisor: Some(Arc::new(launched)), ..Self::attach(description).await? })
+    }
+
+    /// A world that something else keeps running.
+    pub async fn attach(description: Description) -> Result<Self> {
+        for endpoint in [&description.aws_endpoint, &description.relay] {
+            require_loopback(endpoint)?;
+        }
+        Ok(Self {
+            api: ForgeApi::new(description.forge.clone())?,
+            aws: sdk_config(&description.aws_endpoint).await,
+            relay: RelayControl::new(&description.relay)?,
+            description: Arc::new(description),
+            patience: Duration::from_secs(120),
+            _supervisor: None,
+            _seat: None,
+        })
+    }
+
+    async fn seated(description: Description) -> Result<Self> {
+        let seat = SEATS.acquire().await?;
+        Ok(Self { _seat: Some(Arc::new(seat)), ..Self::attach(description).await? })
+    }
+
+    /// Sets how long each wait lasts before it fails. The default is two minutes.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// Its addresses and secrets.
+    pub fn description(&self) -> &Description {
+        &self.description
+    }
+
+    /// The forge's kind, address and tokens.
+    pub fn forge(&self) -> &ForgeAccess {
+        &self.description.forge
+    }
+
+    /// The forge's own API, for what the harness has no word for.
+    pub fn api(&self) -> &ForgeApi {
+        &self.api
+    }
+
+    /// Counts of AWS calls, and faults.
+    pub fn proxy(&self) -> Result<AwsControl> {
+        AwsControl::new(&self.description.aws_endpoint)
+    }
+
+    /// Every call that stackhook has made to the forge, oldest first.
+    pub async fn forge_calls(&self) -> Result<Vec<String>> {
+        self.relay.calls().await
+    }
+
+    /// All that the functions have logged, each line after its function's name.
+    pub fn logs(&self) -> Vec<String> {
+        let lines_of = |function| {
+            let log = std::fs::read(self.description.logs.join(format!("{function}.log")));
+            let log = String::from_utf8_lossy(&log.unwrap_or_default()).into_owned();
+            log.lines().map(|line| format!("{function}: {line}")).collect::<Vec<_>>()
+        };
+        FUNCTIONS.into_iter().flat_map(lines_of).collect()
+    }
+}

@@ -1,0 +1,222 @@
+//! Starts the whole local world in this process, and ends it on drop.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use aws_config::SdkConfig;
+use aws_sdk_sqs::types::QueueAttributeName;
+use serde::{Deserialize, Serialize};
+
+use crate::access::{ForgeAccess, ForgeKind, ORG};
+use crate::aws::{AwsProxy, ProxyConfig};
+use crate::description::{Description, Webhook};
+use crate::gitea::Gitea;
+use crate::installation::{self, STACK, store_secret};
+use crate::ministack::{self, MiniStack, MiniStackOptions};
+use crate::process::{Scratch, free_port};
+use crate::relay::Relay;
+use crate::tools::Tool;
+
+/// A schedule that does not come round while a world runs.
+const NEVER: &str = "rate(365 days)";
+
+/// Which world to start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorldOptions {
+    pub forge: ForgeKind,
+    /// No webhook: `Trigger=polling`.
+    pub polling: bool,
+    /// GitLab as it was in 13.12.
+    pub legacy: bool,
+    /// A stand-in serves HTTPS under a private authority.
+    pub tls: bool,
+    /// A stand-in is served under this path, such as `/git`.
+    pub base_path: String,
+    /// stackhook acts as a GitHub App.
+    pub app: bool,
+    /// A stand-in enforces the rate limits of the public service.
+    pub cloud: bool,
+    /// How soon a failed message comes again. The template's own value would outlast a test.
+    pub retry_seconds: u32,
+    /// Template parameters, which win over the world's own.
+    pub parameters: BTreeMap<String, String>,
+}
+
+impl WorldOptions {
+    /// A world with the template's own schedules.
+    pub fn scheduled(forge: ForgeKind) -> Self {
+        Self {
+            forge,
+            polling: false,
+            legacy: false,
+            tls: false,
+            base_path: String::new(),
+            app: false,
+            cloud: false,
+            retry_seconds: 30,
+            parameters: BTreeMap::new(),
+        }
+    }
+
+    /// A world that catches up and scans for drift only when asked to.
+    pub fn new(forge: ForgeKind) -> Self {
+        Self::scheduled(forge).parameter("DriftSchedule", NEVER).parameter("CatchUpSchedule", NEVER)
+    }
+
+    /// Sets a template parameter.
+    pub fn parameter(mut self, name: &str, value: &str) -> Self {
+        self.parameters.insert(name.into(), value.into());
+        self
+    }
+}
+
+/// The servers of a running world.
+pub struct Supervisor {
+    description: Description,
+    relay: Relay,
+    _forge: Forge,
+    _ministack: MiniStack,
+    _proxy: AwsProxy,
+    _functions: Scratch,
+}
+
+impl Supervisor {
+    /// Starts a world whose functions and CLI are those in the folder `binaries`.
+    pub async fn start(options: &WorldOptions, binaries: &Path) -> Result<Self> {
+        let relay = Relay::start().await?;
+        let secret: String = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect();
+        let hook = (!options.polling).then(|| Webhook { url: relay.hook_url(), secret });
+        let ((ministack, proxy), forge) =
+            tokio::try_join!(start_aws(), Forge::start(options, &relay, hook.as_ref()))?;
+
+        let aws = ministack::sdk_config(&proxy.url()).await;
+        let functions = Scratch::new("functions")?;
+        let parameters = configure(&aws, options, &forge, hook.as_ref()).await?;
+        installation::deploy(&aws, binaries, functions.path(), parameters).await?;
+        shorten_retries(&aws, options.retry_seconds).await?;
+
+        let mut webhook = hook;
+        if let Some(webhook) = &mut webhook {
+            let outputs = installation::outputs(&aws, STACK).await?;
+            let url = outputs.get("WebhookUrl").context("the stack has no output WebhookUrl")?;
+            webhook.url = installation::local_function_url(ministack.url(), url)?;
+            relay.forward_hooks(&webhook.url);
+        }
+        let description = Description {
+            aws_endpoint: proxy.url(),
+            forge: forge.access.clone(),
+            stand_in_control: forge.control.clone(),
+            webhook,
+            relay: relay.url().into(),
+            cli: binaries.join("stackhook"),
+            logs: functions.path().into(),
+        };
+        Ok(Self {
+            description,
+            relay,
+            _forge: forge,
+            _ministack: ministack,
+            _proxy: proxy,
+            _functions: functions,
+        })
+    }
+
+    /// How to reach it.
+    pub fn description(&self) -> &Description {
+        &self.description
+    }
+
+    /// Waits for `make down`.
+    pub async fn asked_to_stop(&self) {
+        self.relay.asked_to_stop().await;
+    }
+}
+
+/// Starts MiniStack behind the proxy, which its functions call too.
+pub async fn start_aws() -> Result<(MiniStack, AwsProxy)> {
+    let port = free_port()?;
+    let upstream = (Ipv4Addr::LOCALHOST, port).into();
+    let proxy =
+        AwsProxy::start(ProxyConfig { port: 0, upstream, api_models: api_models() }).await?;
+    let options = MiniStackOptions { port: Some(port), function_endpoint: Some(proxy.url()) };
+    Ok((MiniStack::start(options).await?, proxy))
+}
+
+fn api_models() -> Option<PathBuf> {
+    let pythons = std::fs::read_dir(Tool::Emulator.folder().join("lib")).ok()?;
+    let models = pythons.flatten().map(|python| python.path().join("site-packages/botocore/data"));
+    models.into_iter().find(|folder| folder.is_dir())
+}
+
+/// Stores the secrets, as an operator would, and returns the template's parameters.
+async fn configure(
+    aws: &SdkConfig,
+    options: &WorldOptions,
+    forge: &Forge,
+    hook: Option<&Webhook>,
+) -> Result<BTreeMap<String, String>> {
+    let mut parameters = vec![
+        ("Forge", options.forge.name().to_owned()),
+        ("ForgeUrl", forge.access.url.clone()),
+        ("Repositories", format!("{ORG}/**")),
+        ("ApplyPolicyArns", "arn:aws:iam::aws:policy/AdministratorAccess".into()),
+        ("ServiceRoleArns", format!("arn:aws:iam::{}:role/*", ministack::ACCOUNT)),
+    ];
+    let mut token = &forge.access.tokens.bot;
+    if let Some((id, key)) = &forge.app {
+        parameters.push(("GitHubAppId", id.to_string()));
+        token = key;
+    }
+    store_secret(aws, "forge-token", token).await?;
+    if let Some(authority) = &forge.access.authority {
+        parameters.push(("ForgeCaParameter", store_secret(aws, "forge-ca", authority).await?));
+    }
+    match hook {
+        Some(hook) => drop(store_secret(aws, "webhook-secret", &hook.secret).await?),
+        None => parameters.push(("Trigger", "polling".into())),
+    }
+    let parameters = parameters.into_iter().map(|(name, value)| (name.to_owned(), value));
+    Ok(parameters.chain(options.parameters.clone()).collect())
+}
+
+async fn shorten_retries(aws: &SdkConfig, seconds: u32) -> Result<()> {
+    let sqs = aws_sdk_sqs::Client::new(aws);
+    for queue in installation::QUEUES {
+        let url = installation::physical_id(aws, STACK, queue).await?;
+        let set = sqs.set_queue_attributes().queue_url(url);
+        set.attributes(QueueAttributeName::VisibilityTimeout, seconds.to_string()).send().await?;
+    }
+    Ok(())
+}
+
+struct Forge {
+    access: ForgeAccess,
+    control: Option<String>,
+    /// A GitHub App's id and private key.
+    app: Option<(u64, String)>,
+    _server: Box<dyn Send + Sync>,
+}
+
+impl Forge {
+    async fn start(options: &WorldOptions, relay: &Relay, hook: Option<&Webhook>) -> Result<Self> {
+        match options.forge {
+            ForgeKind::Gitea => Self::gitea(options, relay, hook).await,
+            other => anyhow::bail!("there is no stand-in for {}", other.name()),
+        }
+    }
+
+    async fn gitea(options: &WorldOptions, relay: &Relay, hook: Option<&Webhook>) -> Result<Self> {
+        let WorldOptions { legacy, tls, app, cloud, base_path, .. } = options;
+        let plain = !(*legacy || *tls || *app || *cloud) && base_path.is_empty();
+        ensure!(plain, "only the stand-ins have `legacy`, `tls`, `app`, `cloud` and `base_path`");
+        let gitea = Gitea::start_behind(Some(relay.front_url())).await?;
+        if let Some(hook) = hook {
+            gitea.add_org_hook(&hook.url, &hook.secret).await?;
+        }
+        relay.forward_calls(&gitea.access().url, &gitea.access().tokens.bot);
+        let access = ForgeAccess { url: relay.front_url().into(), ..gitea.access().clone() };
+        Ok(Self { access, control: None, app: None, _server: Box::new(gitea) })
+    }
+}
