@@ -1,13 +1,16 @@
 //! Counting, faults, the API model and IAM.
 
+use std::time::Duration;
+
 use aws_sdk_cloudformation::Client;
 use aws_sdk_cloudformation::config::Credentials;
 use aws_sdk_cloudformation::error::SdkError;
 use aws_sdk_cloudformation::types::ChangeSetType;
-use stackhook_world::aws::{AwsProxy, CallFilter, Effect, Fault, ProxyConfig};
+use stackhook_world::aws::{AwsProxy, CallFilter, Effect, Fault, ProxyConfig, StackRules};
 use stackhook_world::ministack::{sdk_config, sdk_config_as};
+use tokio::time::timeout;
 
-use super::{Aws, QUEUE, assert_refused};
+use super::{Aws, PATIENCE, QUEUE, assert_refused};
 
 /// Posts a form as the administrator, whose signature the emulator does not check.
 async fn post(aws: &Aws, service: &str, form: &[(&str, &str)]) -> String {
@@ -160,4 +163,38 @@ async fn the_callers_own_rights_decide() {
     assert_refused(planner.delete_stack().stack_name("mine").send().await, "AccessDenied");
     assert!(aws.stack("mine").await.outputs().is_empty());
     assert_eq!(aws.control.count(CallFilter::stacks("mine").role("planner")).await.unwrap(), 6);
+}
+
+#[tokio::test]
+async fn calls_can_be_slow_and_rationed() {
+    let aws = Aws::start().await;
+    aws.control
+        .set_rules("slow", StackRules { pending_reads: 2, ..StackRules::default() })
+        .await
+        .unwrap();
+    let set = aws.plan(aws.create("slow", QUEUE)).await;
+    assert_refused(
+        aws.cloudformation.execute_change_set().change_set_name(&set).send().await,
+        "InvalidChangeSetStatus",
+    );
+    for status in ["CREATE_PENDING", "CREATE_IN_PROGRESS", "CREATE_COMPLETE"] {
+        assert_eq!(aws.describe(&set).await.status.unwrap().as_str(), status);
+    }
+
+    let queues = |prefix| CallFilter::service("sqs").prefix(prefix);
+    aws.control.inject(Fault::new(Effect::RateLimit(0), queues("rationed"))).await.unwrap();
+    assert_refused(
+        aws.sqs.create_queue().queue_name("rationed").send().await,
+        "ThrottlingException",
+    );
+
+    // A delayed call holds up no other.
+    let forever = Effect::Delay(Duration::from_secs(86_400));
+    let delay = aws.control.inject(Fault::new(forever, queues("late")).times(1)).await.unwrap();
+    let delayed = tokio::spawn(aws.sqs.create_queue().queue_name("late").send());
+    timeout(PATIENCE, async { while aws.control.hits(delay).await.unwrap() == 0 {} })
+        .await
+        .unwrap();
+    assert_refused(aws.sqs.get_queue_url().queue_name("late").send().await, "does not exist");
+    assert!(!delayed.is_finished());
 }
