@@ -1,9 +1,11 @@
 //! What stackhook decides, as pure functions: no I/O, no clock, no async.
 
 pub mod command;
+mod config;
 pub mod digest;
 pub mod drift;
 pub mod expr;
+mod graph;
 pub mod ids;
 pub mod message;
 pub mod model;
@@ -15,4 +17,5 @@ pub mod rules;
 pub mod served;
 pub mod time;
 pub mod tree;
+pub mod workspace;
 pub mod yaml;

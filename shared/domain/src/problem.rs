@@ -1,5 +1,6 @@
 //! What is wrong with a user's file: where, why, and what to do.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -10,6 +11,12 @@ const LONGEST_QUOTE: usize = 240;
 
 /// How many names a suggestion lists.
 const LISTED_NAMES: usize = 20;
+
+/// How many problems with one place or one message are shown, if there are over twice as many.
+const SHOWN_ALIKE: usize = 5;
+
+/// How many problems are shown in all.
+const SHOWN_PROBLEMS: usize = 100;
 
 /// Whether a problem stops the work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -77,6 +84,60 @@ impl From<Problem> for Vec<Problem> {
     fn from(problem: Problem) -> Self {
         vec![problem]
     }
+}
+
+/// Collects problems, so that reading goes on after the first.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Problems {
+    pub(crate) list: Vec<Problem>,
+    /// Also set by a failure that brought no problem of its own.
+    pub(crate) failed: bool,
+}
+
+impl Problems {
+    pub(crate) fn add(&mut self, problems: impl Into<Vec<Problem>>) {
+        let problems = problems.into();
+        self.failed |= problems.iter().any(Problem::is_error);
+        self.list.extend(problems);
+    }
+
+    /// The value of `result`, or `None` with its problems noted.
+    pub(crate) fn take<T>(&mut self, result: Result<T, impl Into<Vec<Problem>>>) -> Option<T> {
+        self.failed |= result.is_err();
+        result.map_err(|problems| self.add(problems)).ok()
+    }
+
+    /// `value`, unless something failed.
+    pub(crate) fn or<T>(self, value: T) -> Result<T, Vec<Problem>> {
+        if self.failed { Err(self.list) } else { Ok(value) }
+    }
+}
+
+/// Sorts problems and keeps a readable number of them. What is left out is counted.
+pub fn condense(mut problems: Vec<Problem>) -> Vec<Problem> {
+    problems.sort();
+    problems.dedup();
+    let problems = thin(problems, SHOWN_ALIKE, |p| (p.severity, p.file.clone(), p.line, p.column));
+    let problems = thin(problems, SHOWN_ALIKE, |p| (p.severity, p.message.clone()));
+    thin(problems, SHOWN_PROBLEMS / 2, |p| p.severity)
+}
+
+/// Cuts each group that has over twice `shown` problems down to `shown`.
+fn thin<K: Ord>(problems: Vec<Problem>, shown: usize, group: fn(&Problem) -> K) -> Vec<Problem> {
+    let mut groups: BTreeMap<K, Vec<Problem>> = BTreeMap::new();
+    for problem in problems {
+        groups.entry(group(&problem)).or_default().push(problem);
+    }
+    for alike in groups.values_mut().filter(|alike| alike.len() > 2 * shown) {
+        let left_out = alike.split_off(shown).len();
+        if let Some(last) = alike.last_mut() {
+            let help = last.help.take().map(|help| help + " ").unwrap_or_default();
+            last.help = Some(format!("{help}At least {left_out} more are not shown."));
+        }
+    }
+    let mut kept: Vec<Problem> = groups.into_values().flatten().collect();
+    kept.sort();
+    kept
 }
 
 /// A file's path and text, shared by the locations in it.

@@ -57,14 +57,42 @@ pub enum Found<'a> {
 pub(crate) struct Usage {
     /// Every file and link that counts in the digest.
     pub(crate) inputs: BTreeMap<String, File>,
-    /// The names in each folder that was listed or searched.
-    pub(crate) folders: BTreeMap<String, Vec<String>>,
+    /// Each folder that was listed or searched.
+    folders: BTreeMap<String, Tree>,
+    /// The files, and the absences, that were looked at on the way to others.
+    probes: BTreeMap<String, Option<File>>,
     /// The files set aside for the acting half.
     pub(crate) kept: BTreeMap<String, File>,
     /// The blobs whose content was needed.
     pub(crate) read: BTreeSet<Sha>,
     /// The blobs whose content was needed and not loaded, by path.
     pub(crate) missing: BTreeMap<String, Sha>,
+}
+
+impl Usage {
+    /// Whether the same questions would get the same answers from `root`.
+    pub(crate) fn holds_in(&self, root: &Tree) -> bool {
+        let folder = |path: &str| match root.get(path) {
+            _ if path.is_empty() => Some(root),
+            Some(Entry::Folder(tree)) => Some(&**tree),
+            _ => None,
+        };
+        let has =
+            |path: &str, file: &File| matches!(root.get(path), Some(Entry::File(f)) if f == file);
+        let lacks = |path: &str| root.get(path).is_none() && folder(path::parent(path)).is_some();
+        self.inputs.iter().all(|(path, file)| has(path, file))
+            && self.folders.iter().all(|(path, tree)| folder(path) == Some(tree))
+            && self.probes.iter().all(|(path, file)| match file {
+                Some(file) => has(path, file),
+                None => lacks(path),
+            })
+    }
+
+    /// How many paths it holds, as a measure of its size.
+    pub(crate) fn paths(&self) -> usize {
+        let listed: usize = self.folders.values().map(|tree| tree.entries.len()).sum();
+        self.inputs.len() + self.kept.len() + self.probes.len() + listed
+    }
 }
 
 /// The files of one commit, as one instance sees them. Each one found counts in its digest.
@@ -90,7 +118,12 @@ impl<'a> Files<'a> {
         };
         for _ in 0..=MAX_LINKS {
             match self.walk(&wanted, at)? {
-                Walked::Arrived(found) => return Ok(found),
+                Walked::Arrived(found) => {
+                    if let Found::Folder(folder) = &found {
+                        self.members(folder);
+                    }
+                    return Ok(found);
+                }
                 Walked::Redirected(target) => wanted = target,
             }
         }
@@ -187,10 +220,9 @@ impl<'a> Files<'a> {
         &self.usage.missing
     }
 
-    /// The members of `folder`, noting that the result depends on their names.
+    /// The members of `folder`, noting that the result depends on them.
     pub(crate) fn members(&mut self, folder: &FolderRef<'a>) -> &'a BTreeMap<String, Entry> {
-        let names = || folder.tree.entries.keys().cloned().collect();
-        self.usage.folders.entry(folder.path.clone()).or_insert_with(names);
+        self.usage.folders.entry(folder.path.clone()).or_insert_with(|| folder.tree.clone());
         &folder.tree.entries
     }
 
@@ -205,7 +237,7 @@ impl<'a> Files<'a> {
 
     /// Follows `wanted` from the root, up to its end or its first link.
     fn walk(&mut self, wanted: &str, at: &Location) -> Checked<Walked<'a>> {
-        let mut here = FolderRef { path: String::new(), tree: self.root };
+        let mut here = self.root();
         let mut parts = wanted.split('/').filter(|part| !part.is_empty());
         while let Some(part) = parts.next() {
             let Some((name, entry)) = self.member(&here, part) else {
@@ -219,6 +251,7 @@ impl<'a> Files<'a> {
                 }
                 Entry::File(file) => file.clone(),
             };
+            self.usage.probes.remove(&path);
             self.usage.inputs.insert(path.clone(), file.clone());
             let rest = parts.collect::<Vec<_>>().join("/");
             return match file.mode {
@@ -234,15 +267,30 @@ impl<'a> Files<'a> {
         Ok(Walked::Arrived(Found::Folder(here)))
     }
 
-    /// An accent is one character or two, depending on the system that typed the name.
-    fn member(&mut self, folder: &FolderRef<'a>, name: &str) -> Option<(&'a String, &'a Entry)> {
-        folder.tree.entries.get_key_value(name).or_else(|| {
-            let spellings = [name.nfc().collect::<String>(), name.nfd().collect()];
-            let found =
-                spellings.iter().find_map(|name| folder.tree.entries.get_key_value(name))?;
-            self.members(folder);
-            Some(found)
-        })
+    /// The repository's top folder.
+    pub(crate) fn root(&self) -> FolderRef<'a> {
+        FolderRef { path: String::new(), tree: self.root }
+    }
+
+    /// One member of `folder`, under any spelling of its accents: systems encode them differently.
+    pub(crate) fn member(
+        &mut self,
+        folder: &FolderRef<'a>,
+        name: &str,
+    ) -> Option<(&'a String, &'a Entry)> {
+        let mut probe = |name: &str| {
+            let found = folder.tree.entries.get_key_value(name);
+            let seen = match found {
+                Some((_, Entry::Folder(_))) => return found,
+                Some((_, Entry::File(file))) => Some(file.clone()),
+                None => None,
+            };
+            self.usage.probes.insert(path::child(&folder.path, name), seen);
+            found
+        };
+        probe(name)
+            .or_else(|| probe(&name.nfc().collect::<String>()))
+            .or_else(|| probe(&name.nfd().collect::<String>()))
     }
 
     fn follow(&mut self, link: &str, file: &File, rest: &str, at: &Location) -> Checked<String> {

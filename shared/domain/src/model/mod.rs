@@ -2,11 +2,13 @@
 
 mod cache;
 mod files;
+pub(crate) mod glob;
 pub mod path;
 
 use std::collections::BTreeSet;
 
 pub use cache::Cache;
+pub(crate) use files::Usage;
 pub use files::{FileRef, Files, FolderRef, Found, MAX_SOURCE_BYTES, is_lfs_pointer};
 
 use crate::expr::Expr;

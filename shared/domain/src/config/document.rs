@@ -1,0 +1,110 @@
+//! One config file.
+
+use std::sync::Arc;
+
+use super::FILE_NAME;
+use super::rules::{self, WrittenRule};
+use super::stack::Stack;
+use super::targets::Targets;
+use crate::digest::Digest;
+use crate::model::Checked;
+use crate::problem::{Problem, Problems, quoted};
+use crate::yaml::{Node, Value};
+
+const VERSION: &str = "1";
+const KEYS: [&str; 5] = ["version", "include", "targets", "stacks", "rules"];
+const ROOT_ONLY_KEYS: [&str; 3] = ["include", "targets", "rules"];
+const NO_STACKS: &str = "To have no stacks on purpose, write `stacks: {}`.";
+
+/// What one file says, as far as it could be read.
+pub(super) struct Document {
+    node: Node,
+    pub(super) include: Vec<Node>,
+    pub(super) targets: Arc<Targets>,
+    pub(super) stacks: Vec<Arc<Stack>>,
+    pub(super) rules: Arc<[WrittenRule]>,
+    /// False if its stacks could not be listed.
+    pub(super) complete: bool,
+    pub(super) problems: Vec<Problem>,
+}
+
+impl Document {
+    /// `origin` stands for the file's path and exact text.
+    pub(super) fn read(node: Node, origin: Digest, engines: &[&'static str]) -> Checked<Self> {
+        if node.is_null() {
+            return Err(node.error("this config file is empty").with_help(NO_STACKS).into());
+        }
+        node.pairs()?;
+        if let Some(version) = node.get("version")
+            && version.text()? != VERSION
+        {
+            let problem = version.error(format!("unknown version {}", quoted(version.text()?)));
+            return Err(problem.with_help("This stackhook reads `version: 1`.").into());
+        }
+
+        let mut problems = Problems::default();
+        problems.add(node.unknown_keys("the config", &KEYS));
+        let mut complete = !problems.failed;
+        refuse_tags(&node, &mut problems);
+        let mut stacks = Vec::new();
+        if let Some(entries) = node.get("stacks") {
+            let pairs = match entries.is_null() {
+                true => Err(entries.error("`stacks` has no value").with_help(NO_STACKS)),
+                false => entries.pairs(),
+            };
+            complete &= pairs.is_ok();
+            for pair in problems.take(pairs).unwrap_or_default() {
+                stacks.push(Arc::new(Stack::read(pair, origin, engines, &mut problems)));
+            }
+        }
+        let include = node.get("include").and_then(|include| problems.take(include.items()));
+        Ok(Self {
+            include: include.unwrap_or_default().to_vec(),
+            targets: Arc::new(Targets::read(node.get("targets"), &mut problems)),
+            rules: rules::read(node.get("rules"), &mut problems).into(),
+            stacks,
+            complete,
+            problems: problems.list,
+            node,
+        })
+    }
+
+    /// What is wrong with it as the root file.
+    pub(super) fn root_problems(&self) -> Vec<Problem> {
+        let unversioned = self.node.get("version").is_none().then(|| {
+            self.node.error("the config has no `version`").with_help("Start it with `version: 1`.")
+        });
+        let no_stacks = self.lacks_stacks().filter(|_| self.include.is_empty());
+        unversioned.into_iter().chain(no_stacks).collect()
+    }
+
+    /// What is wrong with it as an included file.
+    pub(super) fn included_problems(&self) -> Vec<Problem> {
+        let pairs = self.node.as_map().unwrap_or_default().iter();
+        let misplaced = pairs.filter(|pair| ROOT_ONLY_KEYS.contains(&&*pair.key)).map(|pair| {
+            let problem =
+                pair.location.error(format!("an included file cannot have `{}`", pair.key));
+            problem.with_help(format!("Move it to the root `{FILE_NAME}`."))
+        });
+        misplaced.chain(self.lacks_stacks()).collect()
+    }
+
+    fn lacks_stacks(&self) -> Option<Problem> {
+        (self.complete && self.node.get("stacks").is_none())
+            .then(|| self.node.error("this config file has no `stacks`").with_help(NO_STACKS))
+    }
+}
+
+fn refuse_tags(node: &Node, problems: &mut Problems) {
+    if let Some(tag) = &node.tag {
+        let problem = node.error(format!("the tag {} means nothing in a config", quoted(tag)));
+        problems.add(
+            problem.with_help("Use a `${{ … }}` reference, or quote text that starts with `!`."),
+        );
+    }
+    match &node.value {
+        Value::List(items) => items.iter().for_each(|item| refuse_tags(item, problems)),
+        Value::Map(pairs) => pairs.iter().for_each(|pair| refuse_tags(&pair.value, problems)),
+        Value::Null | Value::Scalar { .. } => {}
+    }
+}

@@ -1,0 +1,109 @@
+//! The config's `rules`.
+
+use super::targets;
+use crate::pattern::Pattern;
+use crate::problem::{Problem, Problems, is_invisible, quoted};
+use crate::rules::{ApplyWhen, Confirm, DriftRule, People, Removed, Rule, RuleBook, Setting};
+use crate::yaml::Node;
+
+type Reader = fn(&Node) -> Result<Setting, Problem>;
+
+const SETTINGS: [(&str, Reader); 8] = [
+    ("apply", |node| {
+        use ApplyWhen::{Both, Manual, OnMerge};
+        node.choice(&[("both", Both), ("on_merge", OnMerge), ("manual", Manual)])
+            .map(Setting::Apply)
+    }),
+    ("approvals", |node| node.number().map(Setting::Approvals)),
+    ("approvers", |node| people(node).map(Setting::Approvers)),
+    ("appliers", |node| people(node).map(Setting::Appliers)),
+    ("confirm", |node| {
+        let choices = [
+            ("data_loss", Confirm::DataLoss),
+            ("destructive", Confirm::Destructive),
+            ("always", Confirm::Always),
+            ("never", Confirm::Never),
+        ];
+        node.choice(&choices).map(Setting::Confirm)
+    }),
+    ("automerge", |node| node.boolean().map(Setting::Automerge)),
+    ("drift", |node| {
+        node.choice(&[("report", DriftRule::Report), ("off", DriftRule::Off)]).map(Setting::Drift)
+    }),
+    ("removed", |node| {
+        node.choice(&[("keep", Removed::Keep), ("delete", Removed::Delete)]).map(Setting::Removed)
+    }),
+];
+
+/// A rule, and where it stands.
+pub(crate) struct WrittenRule {
+    pub(crate) rule: Rule,
+    pub(crate) node: Node,
+}
+
+pub(crate) fn read(node: Option<&Node>, problems: &mut Problems) -> Vec<WrittenRule> {
+    let items = node.and_then(|node| problems.take(node.items())).unwrap_or_default();
+    let written =
+        |node: &Node| Some(WrittenRule { rule: problems.take(rule(node))?, node: node.clone() });
+    items.iter().filter_map(written).collect()
+}
+
+pub(crate) fn book(rules: &[WrittenRule]) -> RuleBook {
+    RuleBook(rules.iter().map(|written| written.rule.clone()).collect())
+}
+
+fn rule(node: &Node) -> Result<Rule, Vec<Problem>> {
+    node.pairs()?;
+    let mut problems = Problems::default();
+    let keys = [&["stacks", "targets"], &SETTINGS.map(|(key, _)| key)[..]].concat();
+    problems.add(node.unknown_keys("a rule", &keys));
+    let setting = |(key, read): &(&str, Reader)| problems.take(read(node.get(key)?));
+    let settings: Vec<_> = SETTINGS.iter().filter_map(setting).collect();
+    if settings.is_empty() && !problems.failed {
+        // Usually a stray `-`, which turns the settings below into a rule for every stack.
+        let problem = node.error("this rule sets nothing");
+        problems
+            .add(problem.with_help("Keep a rule's `stacks`, `targets` and values under one `-`."));
+    }
+    let stacks = node.get("stacks").and_then(|stacks| problems.take(patterns(stacks)));
+    let targets = node.get("targets").and_then(|node| problems.take(targets::selector(node)));
+    problems.or(Rule {
+        stacks: stacks.unwrap_or_default(),
+        targets: targets.unwrap_or_default(),
+        settings,
+    })
+}
+
+fn patterns(node: &Node) -> Result<Vec<Pattern>, Problem> {
+    let pattern = |item: &Node| Pattern::new(item.text()?).map_err(|cause| item.error(cause));
+    match node.items()? {
+        [] => {
+            Err(node.error("`stacks` is empty").with_help("Leave it out for a rule on all stacks."))
+        }
+        items => items.iter().map(pattern).collect(),
+    }
+}
+
+fn people(node: &Node) -> Result<Option<People>, Problem> {
+    if node.as_str() == Some("anyone") {
+        return Ok(None);
+    }
+    let mut people = People::default();
+    for item in node.items()? {
+        let name = item.text()?.trim().trim_start_matches('@');
+        if name.split('/').any(str::is_empty)
+            || name.contains([' ', ',', '@'])
+            || name.contains(is_invisible)
+        {
+            let problem = item.error(format!("{} is neither a user nor a team", quoted(name)));
+            return Err(problem.with_help("List logins and teams like `[ada, platform/admins]`."));
+        }
+        let kind = if name.contains('/') { &mut people.teams } else { &mut people.users };
+        kind.push(name.to_owned());
+    }
+    if people == People::default() {
+        let help = "Name users or teams, or write `anyone` for all who can write.";
+        return Err(node.error("this list names nobody").with_help(help));
+    }
+    Ok(Some(people))
+}

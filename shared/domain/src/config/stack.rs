@@ -1,0 +1,138 @@
+//! One entry under `stacks`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+
+use super::fingerprint;
+use crate::digest::{Digest, Hasher};
+use crate::expr::Expr;
+use crate::model::{Checked, path};
+use crate::problem::{Location, Problem, Problems, is_invisible, listed, quoted};
+use crate::yaml::{Node, Pair};
+
+const KEYS: [&str; 6] = ["targets", "for_each", "region", "depends_on", "watch", "wait_for"];
+const LONGEST_NAME: usize = 200;
+const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 60);
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// An entry as written. Its values are read once per instance, after expansion.
+pub(crate) struct Stack {
+    pub(crate) name: String,
+    pub(crate) location: Location,
+    pub(crate) node: Node,
+    /// `None` if it does not have exactly one, which has been reported.
+    pub(crate) engine: Option<&'static str>,
+    /// Stands for the exact text of its file, and so for its locations too.
+    pub(crate) origin: Digest,
+    /// Stands for its meaning.
+    pub(crate) fingerprint: Digest,
+}
+
+impl Stack {
+    pub(super) fn read(
+        pair: &Pair,
+        origin: Digest,
+        engines: &[&'static str],
+        problems: &mut Problems,
+    ) -> Self {
+        let (name, node): (String, _) = (pair.key.nfc().collect(), &pair.value);
+        if let Some(fault) = name_fault(&name) {
+            problems
+                .add(pair.location.error(format!("the stack's name {} {fault}", quoted(&name))));
+        }
+        let unknown = node.unknown_keys("a stack", &[engines, &KEYS].concat());
+        let present: Vec<_> =
+            engines.iter().copied().filter(|key| node.get(key).is_some()).collect();
+        let engine = if let [engine] = present[..] { Some(engine) } else { None };
+        if problems.take(node.pairs()).is_some() && engine.is_none() && unknown.is_empty() {
+            let message = format!("the stack {} needs exactly one engine", quoted(&name));
+            let help = format!("Give it one of the keys {}.", listed(engines.iter().copied()));
+            problems.add(pair.location.error(message).with_help(help));
+        }
+        problems.add(unknown);
+
+        let meaning = Hasher::new("entry 1").field(path::parent(pair.location.file()));
+        let fingerprint = meaning.field(fingerprint::of(node)).finish();
+        Self {
+            name,
+            location: pair.location.clone(),
+            node: node.clone(),
+            engine,
+            origin,
+            fingerprint,
+        }
+    }
+
+    /// The folder that its paths are relative to.
+    pub(crate) fn folder(&self) -> &str {
+        path::parent(self.location.file())
+    }
+}
+
+/// Why `name` could not be told apart in references, globs and commands.
+fn name_fault(name: &str) -> Option<&'static str> {
+    if name.split('/').any(|part| part.is_empty() || part.trim() != part) {
+        Some("has an empty part, or a space at the end of one")
+    } else if name.contains(['@', '*', '?', '[', ']', '{', '}']) {
+        Some("has one of `@*?[]{}`, which choose targets and stacks")
+    } else if name.contains(is_invisible) {
+        Some("has an invisible character")
+    } else if name.len() > LONGEST_NAME {
+        Some("is longer than 200 bytes")
+    } else {
+        None
+    }
+}
+
+/// The commit statuses that must be green before an instance is applied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WaitFor {
+    /// Their names.
+    pub checks: Vec<String>,
+    /// How long to wait for them before failing.
+    pub timeout: Duration,
+}
+
+impl WaitFor {
+    pub(crate) fn read(node: &Node<Expr>) -> Checked<Self> {
+        node.pairs()?;
+        let mut problems = Problems::default();
+        problems.add(node.unknown_keys("`wait_for`", &["checks", "timeout"]));
+        let items = node.get("checks").map_or(Ok(&[][..]), Node::items)?;
+        if items.is_empty() && !problems.failed {
+            let problem = node.error("`wait_for` names no check");
+            problems.add(problem.with_help("Write `wait_for: { checks: [NAME] }`."));
+        }
+        let checks = items.iter().filter_map(|item| problems.take(check_name(item))).collect();
+        let timeout = node.get("timeout").and_then(|timeout| problems.take(duration(timeout)));
+        problems.or(Self { checks, timeout: timeout.unwrap_or(DEFAULT_WAIT) })
+    }
+}
+
+fn check_name(node: &Node<Expr>) -> Result<String, Problem> {
+    match node.text()?.trim() {
+        "" => Err(node.error("a check's name is empty")),
+        own if own.starts_with("stackhook/") => Err(node.error(format!(
+            "{} is stackhook's own status, so the wait would never end",
+            quoted(own)
+        ))),
+        name => Ok(name.to_owned()),
+    }
+}
+
+fn duration(node: &Node<Expr>) -> Result<Duration, Problem> {
+    let text = node.text()?;
+    let seconds = text.split_inclusive(['s', 'm', 'h', 'd']).try_fold(0, |total: u64, term| {
+        let units = [('s', 1), ('m', 60), ('h', 60 * 60), ('d', 24 * 60 * 60)];
+        let (count, unit) =
+            units.iter().find_map(|(c, unit)| Some((term.strip_suffix(*c)?, unit)))?;
+        total.checked_add(count.trim().parse::<u64>().ok()?.checked_mul(*unit)?)
+    });
+    let within = |time: &Duration| !time.is_zero() && *time <= LONGEST_WAIT;
+    seconds.map(Duration::from_secs).filter(within).ok_or_else(|| {
+        node.error(format!("{} is not a time from a second to a day", quoted(text)))
+            .with_help("Write it like `90s`, `30m` or `1h30m`.")
+    })
+}

@@ -1,0 +1,213 @@
+//! What one commit wants deployed: its instances, their digests, and their order.
+
+mod expand;
+mod inspect;
+mod links;
+mod merge;
+mod resolver;
+mod slots;
+mod source;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use crate::config::FILE_NAME as CONFIG_FILE;
+pub use crate::config::stack::WaitFor;
+use crate::digest::{Digest, Hasher};
+use crate::ids::{Identity, InstanceId, Sha};
+pub use crate::model::Cache;
+use crate::problem::{self, Location, Problem};
+use crate::reference::Reference;
+use crate::rules::{Labels, RuleBook, Rules};
+use crate::tree::{Entry, File, Mode, Tree};
+pub use resolver::Resolver;
+
+/// The most instances that a repository may have.
+pub const MAX_INSTANCES: usize = 20_000;
+
+/// Where stackhook runs: the default of every target.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Home {
+    /// The AWS account.
+    pub account: String,
+    /// The AWS region.
+    pub region: String,
+}
+
+impl Home {
+    /// Stands for the account where no installation is at hand.
+    pub const UNKNOWN_ACCOUNT: &str = "000000000000";
+}
+
+/// Why a commit gave no workspace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unresolved {
+    /// The repository does not use stackhook.
+    NoConfig,
+    /// Put these blobs, given by path and hash, in the cache, and call again.
+    Missing(Vec<(String, Sha)>),
+    /// At least one of these is an error; errors come first.
+    Invalid(Vec<Problem>),
+}
+
+/// A place to deploy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    /// The AWS account.
+    pub account: String,
+    /// The region of the stacks that name none.
+    pub region: String,
+    /// The branch that it follows; `None` is the default branch.
+    pub branch: Option<String>,
+    /// The targets on which a commit must be live before it comes here.
+    pub after: Vec<String>,
+    /// What stacks and rules choose it by.
+    pub labels: Labels,
+}
+
+/// A part of a commit that changes as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    /// A file, by path.
+    File(String),
+    /// An entry under `stacks`, by key.
+    Entry(String),
+    /// A target, by name.
+    Target(String),
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => f.write_str(path),
+            Self::Entry(name) => write!(f, "stacks.{name}"),
+            Self::Target(name) => write!(f, "targets.{name}"),
+        }
+    }
+}
+
+/// One stack on one target.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    /// Its name in the config.
+    pub id: InstanceId,
+    /// Where it physically lives.
+    pub identity: Identity,
+    /// Its key under `stacks`.
+    pub entry: String,
+    /// Where that key is.
+    pub location: Location,
+    /// Covers its identity, the config values that it uses and the files that it reads.
+    pub source: Digest,
+    /// What it was made from.
+    pub inputs: BTreeSet<Input>,
+    /// What the engine's pure half made of it.
+    pub spec: serde_json::Value,
+    /// The files set aside for the acting half, by path.
+    pub files: BTreeMap<String, File>,
+    /// The values that it needs from outside Git.
+    pub references: BTreeSet<Reference>,
+    /// What must be applied first: by references, `depends_on` and imports, but not `after`.
+    pub upstreams: BTreeSet<InstanceId>,
+    /// The upstreams whose exports it imports.
+    pub imports_from: BTreeSet<InstanceId>,
+    /// The checks that an apply waits for.
+    pub wait_for: Option<WaitFor>,
+    /// Its rules in this commit.
+    pub rules: Rules,
+    /// What is probably a mistake in it.
+    pub warnings: Vec<Problem>,
+    /// The inputs that a request and its base branch both changed, in different ways.
+    pub behind: Vec<Input>,
+}
+
+/// A commit's config, valid and expanded.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Workspace {
+    /// The targets, by name.
+    pub targets: BTreeMap<String, Target>,
+    /// The rules, also for instances that are not in this commit.
+    pub rule_book: RuleBook,
+    /// The warnings that belong to no one instance.
+    pub warnings: Vec<Problem>,
+    /// The entries whose `for_each` matches nothing.
+    pub empty_for_each: BTreeSet<String>,
+    /// The blobs whose content resolving needed.
+    pub read: BTreeSet<Sha>,
+    instances: Vec<Instance>,
+    by_id: BTreeMap<InstanceId, usize>,
+    by_identity: BTreeMap<Identity, usize>,
+    dependents: BTreeMap<InstanceId, Vec<usize>>,
+    /// Of the entries and the targets.
+    fingerprints: BTreeMap<Input, Digest>,
+    tree: Tree,
+}
+
+impl Workspace {
+    /// In apply order: each comes after its upstreams, and after the targets that its own follows.
+    pub fn instances(&self) -> &[Instance] {
+        &self.instances
+    }
+
+    /// The instance with this name.
+    pub fn get(&self, id: &InstanceId) -> Option<&Instance> {
+        self.instances.get(*self.by_id.get(id)?)
+    }
+
+    /// The instance that lives at `identity`.
+    pub fn by_identity(&self, identity: &Identity) -> Option<&Instance> {
+        self.instances.get(*self.by_identity.get(identity)?)
+    }
+
+    /// The instances that have `id` as a direct upstream, in apply order.
+    pub fn dependents<'a>(
+        &'a self,
+        id: &InstanceId,
+    ) -> impl Iterator<Item = &'a Instance> + use<'a> {
+        self.dependents.get(id).into_iter().flatten().filter_map(|at| self.instances.get(*at))
+    }
+
+    /// Stands for the content of any file, entry or target, used or not. `None` if it is absent.
+    pub fn fingerprint(&self, input: &Input) -> Option<Digest> {
+        match input {
+            Input::File(path) => match self.tree.get(path)? {
+                Entry::File(file) => Some(add_file(Hasher::new("file 1"), file).finish()),
+                Entry::Folder(_) => None,
+            },
+            Input::Entry(_) | Input::Target(_) => self.fingerprints.get(input).copied(),
+        }
+    }
+
+    /// Its own warnings and those of its instances, without repeats.
+    pub fn all_warnings(&self) -> Vec<Problem> {
+        let of_instances = self.instances.iter().flat_map(|instance| &instance.warnings);
+        let distinct: BTreeSet<&Problem> = self.warnings.iter().chain(of_instances).collect();
+        problem::condense(distinct.into_iter().cloned().collect())
+    }
+
+    fn set_instances(&mut self, instances: Vec<Instance>) {
+        let numbered = || instances.iter().enumerate();
+        self.by_id = numbered().map(|(at, instance)| (instance.id.clone(), at)).collect();
+        self.by_identity =
+            numbered().map(|(at, instance)| (instance.identity.clone(), at)).collect();
+        for (at, instance) in numbered() {
+            for upstream in &instance.upstreams {
+                self.dependents.entry(upstream.clone()).or_default().push(at);
+            }
+        }
+        self.instances = instances;
+    }
+}
+
+fn add_file(hasher: Hasher, file: &File) -> Hasher {
+    let mode = match file.mode {
+        Mode::Plain => "100644",
+        Mode::Executable => "100755",
+        Mode::Symlink => "120000",
+        Mode::Submodule => "160000",
+    };
+    hasher.field(mode).field(file.hash.as_str())
+}

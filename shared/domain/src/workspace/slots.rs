@@ -1,0 +1,182 @@
+//! Which instances there are: each entry, times its `for_each`, times its targets.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::MAX_INSTANCES;
+use crate::config::stack::Stack;
+use crate::config::targets::{self, Declared};
+use crate::config::{Config, OTHER_EXTENSION, passed_over};
+use crate::ids::InstanceId;
+use crate::model::glob::{Glob, Hidden};
+use crate::model::{Checked, Files, path};
+use crate::problem::{Problem, Problems, is_invisible, listed, quoted};
+use crate::yaml::Node;
+
+/// One match of a `for_each`.
+#[derive(Clone)]
+pub(super) struct Each {
+    pub(super) key: String,
+    /// From the entry's folder.
+    pub(super) path: String,
+}
+
+/// An instance of which only the name is known yet.
+pub(super) struct Slot<'c> {
+    pub(super) id: InstanceId,
+    pub(super) stack: &'c Stack,
+    pub(super) target: &'c Declared,
+    pub(super) each: Option<Each>,
+    /// Whether its entry has other instances.
+    pub(super) has_siblings: bool,
+}
+
+/// All instances, by name.
+pub(super) struct Slots<'c> {
+    pub(super) all: BTreeMap<InstanceId, Slot<'c>>,
+    pub(super) empty_for_each: BTreeSet<String>,
+    /// False if a fault hid some instances, so that a name's absence proves nothing.
+    pub(super) complete: bool,
+}
+
+impl<'c> Slots<'c> {
+    /// `None` if there are too many.
+    pub(super) fn of(
+        config: &'c Config,
+        files: &mut Files<'_>,
+        problems: &mut Problems,
+    ) -> Option<Self> {
+        let mut slots = Self {
+            all: BTreeMap::new(),
+            empty_for_each: BTreeSet::new(),
+            complete: config.complete,
+        };
+        for stack in config.stacks.values() {
+            let targets = problems.take(chosen_targets(config, stack));
+            let matches = match stack.node.get("for_each") {
+                None => Some(vec![None]),
+                Some(node) => {
+                    let matches = for_each(stack, node, files, problems);
+                    problems.take(matches).map(|matches| matches.into_iter().map(Some).collect())
+                }
+            };
+            let (Some(targets), Some(matches)) = (targets, matches) else {
+                slots.complete = false;
+                continue;
+            };
+            let count = targets.len().saturating_mul(matches.len());
+            if count.saturating_add(slots.all.len()) > MAX_INSTANCES {
+                let message = format!(
+                    "with the {count} of {}, there are more instances than the limit of 20,000",
+                    quoted(&stack.name)
+                );
+                problems.add(stack.location.error(message).with_help("Split the repository."));
+                return None;
+            }
+            if count == 0 {
+                slots.empty_for_each.insert(stack.name.clone());
+            }
+            for each in matches {
+                let name = each
+                    .as_ref()
+                    .map_or(stack.name.clone(), |each| format!("{}/{}", stack.name, each.key));
+                for (target_name, target) in &targets {
+                    let id = InstanceId::of(&name, target_name);
+                    let slot =
+                        Slot { id, stack, target, each: each.clone(), has_siblings: count > 1 };
+                    problems.take(slots.add(slot));
+                }
+            }
+        }
+        Some(slots)
+    }
+
+    fn add(&mut self, slot: Slot<'c>) -> Result<(), Problem> {
+        match self.all.entry(slot.id.clone()) {
+            Entry::Vacant(place) => _ = place.insert(slot),
+            Entry::Occupied(first) => {
+                let message = format!("the stack {} is defined twice", quoted(slot.id.stack()));
+                let help = format!("It also comes from {}.", first.get().stack.location);
+                return Err(slot.stack.location.error(message).with_help(help));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn chosen_targets<'c>(
+    config: &'c Config,
+    stack: &Stack,
+) -> Result<Vec<(&'c str, &'c Declared)>, Problem> {
+    let all = &config.targets;
+    let names = match stack.node.get("targets") {
+        Some(node) => all.choose(&targets::selector(node)?, node)?,
+        None if all.declared.len() == 1 => all.names().collect(),
+        None => {
+            let message =
+                format!("the stack {} does not say which targets it goes to", quoted(&stack.name));
+            let help = format!("Give it `targets: all`, or a list from {}.", listed(all.names()));
+            return Err(stack.location.error(message).with_help(help));
+        }
+    };
+    Ok(names.into_iter().filter_map(|name| Some((name, all.declared.get(name)?))).collect())
+}
+
+fn for_each(
+    stack: &Stack,
+    node: &Node,
+    files: &mut Files<'_>,
+    warnings: &mut Problems,
+) -> Checked<Vec<Each>> {
+    let patterns = node.items()?;
+    if patterns.is_empty() {
+        return Err(node
+            .error("`for_each` is empty")
+            .with_help("Give it a glob, like `tenants/*.yaml`.")
+            .into());
+    }
+    let mut problems = Problems::default();
+    let mut paths = BTreeMap::<String, String>::new();
+    for pattern in patterns {
+        let (text, at) = (pattern.text()?, &pattern.location);
+        if text.contains("${{") {
+            return Err(at.error("`for_each` cannot have references").into());
+        }
+        let glob = Glob::new(stack.folder(), text, at)?;
+        let matches = glob.search(files, Hidden::Skip, at)?;
+        if matches.is_empty() && glob.is_literal() {
+            files.find(stack.folder(), text, at)?;
+        }
+        if matches.is_empty() {
+            let warning = at.warning(format!("`for_each` matches nothing: {}", quoted(text)));
+            warnings.add(warning.with_help("Any instances that it had count as removed."));
+        }
+        for found in matches {
+            let key: String = glob.key(&found).nfc().collect();
+            if key.is_empty() || key.contains(is_invisible) {
+                problems.add(
+                    at.error(format!("{} cannot name a stack", quoted(&found.path)))
+                        .with_help("Rename it."),
+                );
+            }
+            let first = paths.entry(key.clone()).or_insert_with(|| found.path.clone());
+            if *first != found.path {
+                let (first, second, key) = (quoted(first), quoted(&found.path), quoted(&key));
+                let problem = at.error(format!("{first} and {second} both give the key {key}"));
+                problems.add(problem.with_help("Rename one, or narrow the glob."));
+            }
+        }
+    }
+    let matched: BTreeSet<&String> = paths.values().collect();
+    for (found, at) in passed_over(files, patterns) {
+        if !matched.contains(&found.path) {
+            let warning = at.warning(format!("`for_each` leaves out {}", quoted(&found.path)));
+            warnings.add(warning.with_help(OTHER_EXTENSION));
+        }
+    }
+    let each =
+        |(key, path): (String, String)| Each { key, path: path::relative(stack.folder(), &path) };
+    problems.or(paths.into_iter().map(each).collect())
+}
