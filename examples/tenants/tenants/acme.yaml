@@ -1,0 +1,2 @@
+Plan: enterprise
+VisibilityTimeout: 120

@@ -1,0 +1,2 @@
+Plan: team
+VisibilityTimeout: 60
