@@ -94,6 +94,8 @@ fn launcher(folder: &Path) -> Result<Vec<u8>> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     archive.start_file("bootstrap", SimpleFileOptions::default().unix_permissions(0o755))?;
     writeln!(archive, "#!/bin/sh\nfolder='{folder}' name=${{AWS_LAMBDA_FUNCTION_NAME##*-}}")?;
+    // This tells the proxy which function calls.
+    writeln!(archive, "export AWS_SDK_UA_APP_ID=$name")?;
     writeln!(archive, r#"exec "$folder/stackhook-$name" >>"$folder/$name.log" 2>&1"#)?;
     Ok(archive.finish()?.into_inner())
 }

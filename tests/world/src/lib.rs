@@ -9,5 +9,6 @@ pub mod installation;
 pub mod ministack;
 pub mod process;
 pub mod relay;
+mod sam;
 pub mod supervisor;
 pub mod tools;

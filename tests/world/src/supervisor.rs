@@ -1,8 +1,7 @@
 //! Starts the whole local world in this process, and ends it on drop.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use aws_config::SdkConfig;
@@ -10,14 +9,14 @@ use aws_sdk_sqs::types::QueueAttributeName;
 use serde::{Deserialize, Serialize};
 
 use crate::access::{ForgeAccess, ForgeKind, ORG};
-use crate::aws::{AwsProxy, ProxyConfig};
+use crate::aws::StandaloneAws;
 use crate::description::{Description, Webhook};
 use crate::gitea::Gitea;
 use crate::installation::{self, STACK, store_secret};
-use crate::ministack::{self, MiniStack, MiniStackOptions};
-use crate::process::{Scratch, free_port};
+use crate::ministack;
+use crate::process::Scratch;
 use crate::relay::Relay;
-use crate::tools::Tool;
+use crate::sam;
 
 /// A schedule that does not come round while a world runs.
 const NEVER: &str = "rate(365 days)";
@@ -38,6 +37,8 @@ pub struct WorldOptions {
     pub app: bool,
     /// A stand-in enforces the rate limits of the public service.
     pub cloud: bool,
+    /// Deploy with the real SAM CLI, which is slow. The functions then log to the emulator.
+    pub sam: bool,
     /// How soon a failed message comes again. The template's own value would outlast a test.
     pub retry_seconds: u32,
     /// Template parameters, which win over the world's own.
@@ -55,6 +56,7 @@ impl WorldOptions {
             base_path: String::new(),
             app: false,
             cloud: false,
+            sam: false,
             retry_seconds: 30,
             parameters: BTreeMap::new(),
         }
@@ -77,8 +79,7 @@ pub struct Supervisor {
     description: Description,
     relay: Relay,
     _forge: Forge,
-    _ministack: MiniStack,
-    _proxy: AwsProxy,
+    _account: StandaloneAws,
     _functions: Scratch,
 }
 
@@ -88,24 +89,28 @@ impl Supervisor {
         let relay = Relay::start().await?;
         let secret: String = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect();
         let hook = (!options.polling).then(|| Webhook { url: relay.hook_url(), secret });
-        let ((ministack, proxy), forge) =
-            tokio::try_join!(start_aws(), Forge::start(options, &relay, hook.as_ref()))?;
+        let (account, forge) =
+            tokio::try_join!(StandaloneAws::start(), Forge::start(options, &relay, hook.as_ref()))?;
 
-        let aws = ministack::sdk_config(&proxy.url()).await;
+        let aws = ministack::sdk_config(&account.proxy.url()).await;
         let functions = Scratch::new("functions")?;
         let parameters = configure(&aws, options, &forge, hook.as_ref()).await?;
-        installation::deploy(&aws, binaries, functions.path(), parameters).await?;
+        if options.sam {
+            sam::deploy(&account.proxy.url(), binaries, functions.path(), &parameters).await?;
+        } else {
+            installation::deploy(&aws, binaries, functions.path(), parameters).await?;
+        }
         shorten_retries(&aws, options.retry_seconds).await?;
 
         let mut webhook = hook;
         if let Some(webhook) = &mut webhook {
             let outputs = installation::outputs(&aws, STACK).await?;
             let url = outputs.get("WebhookUrl").context("the stack has no output WebhookUrl")?;
-            webhook.url = installation::local_function_url(ministack.url(), url)?;
+            webhook.url = installation::local_function_url(account.emulator.url(), url)?;
             relay.forward_hooks(&webhook.url);
         }
         let description = Description {
-            aws_endpoint: proxy.url(),
+            aws_endpoint: account.proxy.url(),
             forge: forge.access.clone(),
             stand_in_control: forge.control.clone(),
             webhook,
@@ -113,14 +118,7 @@ impl Supervisor {
             cli: binaries.join("stackhook"),
             logs: functions.path().into(),
         };
-        Ok(Self {
-            description,
-            relay,
-            _forge: forge,
-            _ministack: ministack,
-            _proxy: proxy,
-            _functions: functions,
-        })
+        Ok(Self { description, relay, _forge: forge, _account: account, _functions: functions })
     }
 
     /// How to reach it.
@@ -132,22 +130,6 @@ impl Supervisor {
     pub async fn asked_to_stop(&self) {
         self.relay.asked_to_stop().await;
     }
-}
-
-/// Starts MiniStack behind the proxy, which its functions call too.
-pub async fn start_aws() -> Result<(MiniStack, AwsProxy)> {
-    let port = free_port()?;
-    let upstream = (Ipv4Addr::LOCALHOST, port).into();
-    let proxy =
-        AwsProxy::start(ProxyConfig { port: 0, upstream, api_models: api_models() }).await?;
-    let options = MiniStackOptions { port: Some(port), function_endpoint: Some(proxy.url()) };
-    Ok((MiniStack::start(options).await?, proxy))
-}
-
-fn api_models() -> Option<PathBuf> {
-    let pythons = std::fs::read_dir(Tool::Emulator.folder().join("lib")).ok()?;
-    let models = pythons.flatten().map(|python| python.path().join("site-packages/botocore/data"));
-    models.into_iter().find(|folder| folder.is_dir())
 }
 
 /// Stores the secrets, as an operator would, and returns the template's parameters.

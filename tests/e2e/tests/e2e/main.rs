@@ -1,7 +1,11 @@
 //! Every integration test, in one binary so that they link once and share one world.
 
 mod aws_standin;
+mod bad_input;
 mod harness;
+mod imports;
+mod push_to_stack;
 mod roles;
 mod servers;
+mod slow_tools;
 mod store;

@@ -6,7 +6,7 @@ use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use aws_sdk_dynamodb::types::AttributeValue;
 use aws_sdk_s3::config::Credentials;
 use aws_sdk_ssm::types::ParameterType;
-use stackhook_world::harness::{World, samples};
+use stackhook_world::harness::{ForgeKind, World, WorldOptions, samples};
 use stackhook_world::installation::STACK;
 use stackhook_world::ministack::sdk_config_as;
 
@@ -121,6 +121,59 @@ async fn only_the_applier_gets_the_apply_role_and_only_dispatch_the_token() -> R
         assert_eq!(token.is_ok(), function == "Dispatch", "{function}");
         let applies = assume(&world, &keys, &apply_role).await;
         assert_eq!(applies.is_ok(), function == "Applier", "{function}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_planner_cannot_write_a_lock_or_an_applied_record() -> Result<()> {
+    let world = World::shared().await?;
+    let keys = function_keys(&world, "Planner").await?;
+    let keys = keys.into_builder().app_name(aws_config::AppName::new("planner")?).build();
+    let table = world.installed("TableName").await?;
+    let delete_in = |partition: &str| {
+        let delete = aws_sdk_dynamodb::Client::new(&keys).delete_item().table_name(&table);
+        let key = AttributeValue::S(partition.into());
+        delete.key("pk", key.clone()).key("sk", key).send()
+    };
+
+    delete_in("plan#none").await?;
+    assert_denied(delete_in("instance#none").await);
+    assert_denied(delete_in("apply#none").await);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_private_installation_has_no_webhook_and_only_what_the_operator_adds() -> Result<()> {
+    let options = WorldOptions { polling: true, ..WorldOptions::new(ForgeKind::Gitea) }
+        .parameter("SubnetIds", "subnet-0123abcd,subnet-4567abcd")
+        .parameter("SecurityGroupIds", "sg-0123abcd")
+        .parameter("TemplateBuckets", "first-templates,second-templates")
+        .parameter("ExtraSecretArns", "arn:aws:secretsmanager:*:*:secret:payroll/*");
+    let world = World::start(options).await?;
+
+    let resources = world.cloudformation().describe_stack_resources().stack_name(STACK);
+    let resources = resources.send().await?.stack_resources.unwrap_or_default();
+    let names: Vec<_> = resources.iter().filter_map(|it| it.logical_resource_id()).collect();
+    assert!(names.contains(&"Dispatch"), "{names:?}");
+    assert!(!names.iter().any(|name| name.starts_with("Webhook")), "{names:?}");
+    assert!(!world.outputs(STACK).await?.contains_key("WebhookUrl"));
+
+    let keys = target_keys(&world, "Planner", "PlanRoleArn").await?;
+    let s3 = aws_sdk_s3::Client::new(world.sdk_config());
+    for (bucket, allowed) in
+        [("first-templates", true), ("second-templates", true), ("data", false)]
+    {
+        s3.create_bucket().bucket(bucket).send().await?;
+        s3.put_object().bucket(bucket).key("file").send().await?;
+        let read = aws_sdk_s3::Client::new(&keys).get_object().bucket(bucket).key("file");
+        assert_eq!(read.send().await.is_ok(), allowed, "{bucket}");
+    }
+    let secrets = aws_sdk_secretsmanager::Client::new(world.sdk_config());
+    for (name, allowed) in [("payroll/key", true), ("legal/key", false)] {
+        secrets.create_secret().name(name).secret_string("x").send().await?;
+        let read = aws_sdk_secretsmanager::Client::new(&keys).get_secret_value().secret_id(name);
+        assert_eq!(read.send().await.is_ok(), allowed, "{name}");
     }
     Ok(())
 }

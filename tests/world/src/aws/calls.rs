@@ -27,6 +27,8 @@ pub struct Call {
     pub access_key: String,
     /// The name of the caller's role, if it was assumed through the proxy.
     pub role: Option<String>,
+    /// The function of the installation that made it, such as `planner`.
+    pub function: Option<String>,
     /// The stack, table, queue, parameter, secret, role or `bucket/key` that it names.
     pub resource: Option<String>,
     /// The HTTP status of the answer; `None` while it is under way, or if the answer was lost.

@@ -8,6 +8,7 @@ mod calls;
 mod cloudformation;
 mod control;
 mod faults;
+mod leading_keys;
 mod proxy;
 mod sessions;
 mod signing;

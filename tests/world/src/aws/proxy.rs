@@ -20,6 +20,7 @@ use super::calls::{Call, CallLog};
 use super::cloudformation::CloudFormation;
 use super::control::{self, AwsControl};
 use super::faults::{self, Effect, Faults};
+use super::leading_keys::LeadingKeys;
 use super::sessions::Sessions;
 use super::upstream::Upstream;
 use super::wire::{Answer, Protocol, Request, Scope};
@@ -54,6 +55,7 @@ impl AwsProxy {
             calls: CallLog::default(),
             faults: Faults::default(),
             sessions: Sessions::default(),
+            leading_keys: LeadingKeys::of_the_template()?,
         });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, config.port)).await;
         let listener = listener
@@ -120,6 +122,7 @@ pub(super) struct Proxy {
     upstream: Upstream,
     models: ApiModels,
     sessions: Sessions,
+    leading_keys: LeadingKeys,
     pub cloudformation: CloudFormation,
     pub calls: CallLog,
     pub faults: Faults,
@@ -146,6 +149,7 @@ impl Proxy {
             action: request.action(service),
             access_key: scope.access_key.clone(),
             role: self.sessions.role(&scope.access_key),
+            function: request.app_id(),
             resource: if service == "cloudformation" {
                 self.cloudformation.stack_of(&request)
             } else {
@@ -176,6 +180,9 @@ impl Proxy {
 
     async fn carry_out(&self, scope: &Scope, call: &Call, request: Request) -> Answer {
         if let Some(refusal) = self.models.refusal(&call.service, &call.action, &request) {
+            return refusal;
+        }
+        if let Some(refusal) = self.leading_keys.refusal(call, &request) {
             return refusal;
         }
         if call.service == "cloudformation"

@@ -44,6 +44,12 @@ impl Request {
         self.headers.get(name)?.to_str().ok()
     }
 
+    /// The caller's `AWS_SDK_UA_APP_ID`, which the world sets to each function's name.
+    pub(super) fn app_id(&self) -> Option<String> {
+        let mut words = self.header("x-amz-user-agent")?.split(' ');
+        words.find_map(|word| word.strip_prefix("app/")).map(Into::into)
+    }
+
     /// The credential scope of the signature; `None` for an unsigned request.
     pub(super) fn scope(&self) -> Option<Scope> {
         let credential = match self.header(AUTHORIZATION.as_str()) {

@@ -42,17 +42,19 @@ pub struct World {
 impl World {
     /// The world that tests share, two at a time. Call it once per test.
     ///
-    /// It is on Gitea, or on the forge that `STACKHOOK_TEST_FORGE` names. With
-    /// `STACKHOOK_TEST_WORLD=.local` it is the one that `make dev` started.
+    /// With `STACKHOOK_TEST_WORLD=.local` it is the one that `make dev` started.
     pub async fn shared() -> Result<Self> {
-        let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        if let Some(folder) = setting("STACKHOOK_TEST_WORLD") {
-            return Self::seated(Description::load(&checkout().join(folder))?).await;
+        match setting("STACKHOOK_TEST_WORLD") {
+            Some(folder) => Self::seated(Description::load(&checkout().join(folder))?).await,
+            None => Self::shared_on(Self::test_forge()?).await,
         }
+    }
+
+    /// The forge for tests that work on any: `STACKHOOK_TEST_FORGE`, or Gitea.
+    pub fn test_forge() -> Result<ForgeKind> {
         let forge = setting("STACKHOOK_TEST_FORGE").unwrap_or_else(|| "gitea".into());
-        let forge = ForgeKind::from_str(&forge, true)
-            .map_err(|_| anyhow!("STACKHOOK_TEST_FORGE is {forge}, not gitea, github or gitlab"))?;
-        Self::shared_on(forge).await
+        ForgeKind::from_str(&forge, true)
+            .map_err(|_| anyhow!("STACKHOOK_TEST_FORGE is {forge}, not gitea, github or gitlab"))
     }
 
     /// The world that tests of one forge share.
@@ -134,4 +136,8 @@ impl World {
         };
         FUNCTIONS.into_iter().flat_map(lines_of).collect()
     }
+}
+
+fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -1,5 +1,6 @@
 //! Starts, stops, shows and measures the local world.
 
+mod bench;
 mod lifecycle;
 
 use anyhow::Result;
@@ -16,6 +17,8 @@ enum Command {
     },
     /// Stop that world
     Down,
+    /// Measure these parts, or all
+    Bench { parts: Vec<bench::Part> },
     /// Be the world that `up` starts
     #[command(hide = true)]
     Background { forge: ForgeKind },
@@ -28,6 +31,7 @@ enum Command {
 async fn main() -> Result<()> {
     match Command::parse() {
         Command::Up { forge } => lifecycle::up(forge).await,
+        Command::Bench { parts } => bench::run(&parts).await,
         Command::Down => lifecycle::down().await,
         Command::Background { forge } => lifecycle::background(forge).await,
         Command::Serve { options } => lifecycle::serve(&serde_json::from_str(&options)?).await,

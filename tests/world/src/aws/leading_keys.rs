@@ -1,0 +1,64 @@
+//! Enforces the roles' `dynamodb:LeadingKeys` conditions, which the emulator ignores.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::Value;
+use stackhook_domain::yaml::{self, Node};
+
+use super::calls::Call;
+use super::wire::{Answer, Request};
+use crate::tools::checkout;
+
+const ROLES: &str = "infra/function-roles.yaml";
+
+/// For each function whose role has the condition, how its partition keys may start.
+pub(super) struct LeadingKeys(BTreeMap<String, Vec<String>>);
+
+impl LeadingKeys {
+    pub(super) fn of_the_template() -> Result<Self> {
+        let roles = yaml::parse(ROLES, &fs::read(checkout().join(ROLES))?);
+        let roles = roles.map_err(|problem| anyhow!("{problem:?}"))?;
+        let resources = roles.get("Resources").and_then(Node::as_map).context("no resources")?;
+        let starts_by_function = resources.iter().filter_map(|role| {
+            let policy = role.value.get("Properties")?.get("Policies")?.as_list()?.first()?;
+            let statements = policy.get("PolicyDocument")?.get("Statement")?.as_list()?;
+            let patterns = statements.iter().find_map(|statement| {
+                let condition = statement.get("Condition")?.get("ForAllValues:StringLike")?;
+                condition.get("dynamodb:LeadingKeys")?.as_list()
+            })?;
+            let starts = patterns.iter().filter_map(|pattern| pattern.as_str()?.strip_suffix('*'));
+            Some((policy.get("PolicyName")?.as_str()?.into(), starts.map(Into::into).collect()))
+        });
+        Ok(Self(starts_by_function.collect()))
+    }
+
+    pub(super) fn refusal(&self, call: &Call, request: &Request) -> Option<Answer> {
+        let function = call.function.as_ref().filter(|_| call.service == "dynamodb")?;
+        let starts = self.0.get(function)?;
+        let body = serde_json::from_slice(&request.body).ok()?;
+        let keys = partition_keys(&body);
+        let key = keys.iter().find(|key| !starts.iter().any(|start| key.starts_with(start)))?;
+        let why = format!("{ROLES} does not let {function} reach the partition {key}");
+        let protocol = request.protocol(&call.service);
+        Some(Answer::error(protocol, &call.service, 400, "AccessDeniedException", &why))
+    }
+}
+
+/// The values of `pk` in keys and items, and the one that a query asks for.
+fn partition_keys(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Array(members) => members.iter().flat_map(partition_keys).collect(),
+        Value::Object(fields) => {
+            let queried = value["KeyConditionExpression"].as_str().and_then(|condition| {
+                let placeholder =
+                    condition.split_whitespace().find(|word| word.starts_with(':'))?;
+                value["ExpressionAttributeValues"][placeholder]["S"].as_str()
+            });
+            let own = queried.into_iter().chain(value["pk"]["S"].as_str());
+            own.chain(fields.values().flat_map(partition_keys)).collect()
+        }
+        _ => Vec::new(),
+    }
+}

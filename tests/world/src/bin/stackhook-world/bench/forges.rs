@@ -1,0 +1,50 @@
+//! Calls to each forge for a one-stack plan, in a small repository and in a large one.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use stackhook_world::harness::samples::queue;
+use stackhook_world::harness::{ForgeKind, MAIN, World, WorldOptions};
+
+use super::cost::Cost;
+use super::print_against_aim;
+
+/// Each stack has a template of its own. Their target follows a branch that gets requests only,
+/// since the emulator would take an hour to deploy them all.
+const CONFIG: &str = "\
+version: 1
+stacks:
+  queue:
+    for_each: queues/*.yaml
+    cloudformation:
+      name: $REPO-${{ each.key }}
+      template: ${{ each.path }}
+";
+
+pub async fn run() -> Result<()> {
+    println!("\nForge calls for a one-stack plan with warm caches (GitHub and GitLab: stand-ins)");
+    for forge in [ForgeKind::Gitea, ForgeKind::Github, ForgeKind::Gitlab] {
+        let world = World::start(WorldOptions::new(forge)).await?;
+        let world = world.with_patience(Duration::from_secs(1800));
+        let few = calls_among(&world, 50).await?;
+        let name = |stacks| format!("{}, among {stacks} stacks", forge.name());
+        print_against_aim(&name("50"), few, "at most 15", few <= 15);
+        let many = calls_among(&world, 5000).await?;
+        print_against_aim(&name("5,000"), many, "the same", many == few);
+    }
+    Ok(())
+}
+
+async fn calls_among(world: &World, stacks: u32) -> Result<usize> {
+    let repo = world.repository("bench").await?;
+    let templates: Vec<_> =
+        (0..stacks).map(|n| (format!("queues/q{n:04}.yaml"), queue(n))).collect();
+    let mut files = vec![("stackhook.yaml", CONFIG)];
+    files.extend(templates.iter().map(|(path, text)| (&**path, &**text)));
+    repo.push(MAIN, &files).await?;
+
+    let request = repo.propose(&[("queues/q0007.yaml", &queue(10_000))]).await?;
+    request.planned().await?;
+    let plan = Cost::of_plan(&request, &[("queues/q0007.yaml", &queue(20_000))], 20_000).await?;
+    Ok(plan.forge.len())
+}

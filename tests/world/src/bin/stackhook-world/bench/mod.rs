@@ -1,0 +1,50 @@
+//! The benchmarks. Each part starts the worlds that it needs.
+
+mod cost;
+mod forges;
+mod one_stack;
+mod tenants;
+mod webhook;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+/// A group of figures.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Part {
+    /// The time and the calls of one plan and one apply
+    OneStack,
+    /// The webhook's start time and memory
+    Webhook,
+    /// A shared stack with 50 and with 500 tenants
+    Tenants,
+    /// Calls to each forge, among 50 and among 5,000 stacks
+    Forges,
+}
+
+pub async fn run(parts: &[Part]) -> Result<()> {
+    let build = if cfg!(debug_assertions) { "Debug" } else { "Release" };
+    let cores = std::thread::available_parallelism()?;
+    println!("{build} build, on {cores} cores that also run the emulator and the forge.");
+    println!("Times run from the moment the forge has accepted the push or the merge.");
+    for part in if parts.is_empty() { Part::value_variants() } else { parts } {
+        match part {
+            Part::OneStack => one_stack::run().await?,
+            Part::Webhook => webhook::run().await?,
+            Part::Tenants => tenants::run().await?,
+            Part::Forges => forges::run().await?,
+        }
+    }
+    Ok(())
+}
+
+/// Prints a figure beside its aim, and says so when it misses.
+fn print_against_aim(name: &str, figure: impl std::fmt::Display, aim: &str, met: bool) {
+    println!("  {name:<48} {figure:>9}   aim: {aim}{}", if met { "" } else { "   MISSED" });
+}
+
+/// The middle one of `values`, in the order of `key`.
+fn median_by<T, K: Ord>(mut values: Vec<T>, key: impl Fn(&T) -> K) -> T {
+    values.sort_by_key(key);
+    values.swap_remove(values.len() / 2)
+}
