@@ -10,5 +10,6 @@ pub mod ministack;
 pub mod process;
 pub mod relay;
 mod sam;
+pub mod standin;
 pub mod supervisor;
 pub mod tools;
