@@ -53,7 +53,8 @@ impl Gitea {
         let gitea = Self { access, http: http_client()?, server, _folder: folder };
         gitea.call(Method::POST, "orgs", json!({ "username": ORG })).await?;
         gitea.add_team("developers", "write", &[Person::Author, Person::Reviewer]).await?;
-        gitea.add_team(TEAM, "write", &[Person::Reviewer]).await?;
+        // Gitea tells only a team's members who is in it.
+        gitea.add_team(TEAM, "write", &[Person::Reviewer, Person::Bot]).await?;
         gitea.add_team("readers", "read", &[Person::Reader]).await?;
         // Gitea tells only a repository's admins what another user may do.
         gitea.add_team("bots", "admin", &[Person::Bot]).await?;
