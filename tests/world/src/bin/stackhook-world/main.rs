@@ -1,6 +1,7 @@
 //! Starts, stops, shows and measures the local world.
 
 mod bench;
+mod demo;
 mod lifecycle;
 
 use anyhow::Result;
@@ -17,6 +18,11 @@ enum Command {
     },
     /// Stop that world
     Down,
+    /// Play examples/tenants in a world of its own
+    Demo {
+        #[arg(long, value_enum, default_value = "gitea")]
+        forge: ForgeKind,
+    },
     /// Measure these parts, or all
     Bench { parts: Vec<bench::Part> },
     /// Be the world that `up` starts
@@ -32,6 +38,7 @@ async fn main() -> Result<()> {
     match Command::parse() {
         Command::Up { forge } => lifecycle::up(forge).await,
         Command::Bench { parts } => bench::run(&parts).await,
+        Command::Demo { forge } => demo::play(forge).await,
         Command::Down => lifecycle::down().await,
         Command::Background { forge } => lifecycle::background(forge).await,
         Command::Serve { options } => lifecycle::serve(&serde_json::from_str(&options)?).await,
