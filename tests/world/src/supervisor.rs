@@ -8,7 +8,7 @@ use aws_config::SdkConfig;
 use aws_sdk_sqs::types::QueueAttributeName;
 use serde::{Deserialize, Serialize};
 
-use crate::access::{ForgeAccess, ForgeKind, ORG};
+use crate::access::{ForgeAccess, ForgeKind, ORG, Tokens};
 use crate::aws::StandaloneAws;
 use crate::description::{Description, Webhook};
 use crate::gitea::Gitea;
@@ -17,6 +17,7 @@ use crate::ministack;
 use crate::process::Scratch;
 use crate::relay::Relay;
 use crate::sam;
+use crate::standin::{self, StandIn};
 
 /// A schedule that does not come round while a world runs.
 const NEVER: &str = "rate(365 days)";
@@ -185,7 +186,8 @@ impl Forge {
     async fn start(options: &WorldOptions, relay: &Relay, hook: Option<&Webhook>) -> Result<Self> {
         match options.forge {
             ForgeKind::Gitea => Self::gitea(options, relay, hook).await,
-            other => anyhow::bail!("there is no stand-in for {}", other.name()),
+            ForgeKind::Github => Self::stand_in(standin::Kind::GitHub, options, hook).await,
+            ForgeKind::Gitlab => Self::stand_in(standin::Kind::GitLab, options, hook).await,
         }
     }
 
@@ -200,5 +202,32 @@ impl Forge {
         relay.forward_calls(&gitea.access().url, &gitea.access().tokens.bot);
         let access = ForgeAccess { url: relay.front_url().into(), ..gitea.access().clone() };
         Ok(Self { access, control: None, app: None, _server: Box::new(gitea) })
+    }
+
+    async fn stand_in(
+        kind: standin::Kind,
+        options: &WorldOptions,
+        hook: Option<&Webhook>,
+    ) -> Result<Self> {
+        let server = StandIn::start(standin::Options {
+            legacy: options.legacy,
+            tls: options.tls,
+            base_path: options.base_path.clone(),
+            app: options.app,
+            cloud: options.cloud,
+            hook: hook.cloned().map(|Webhook { url, secret }| standin::Hook { url, secret }),
+            ..standin::Options::new(kind)
+        })
+        .await?;
+        let standin::Access { url, org, tokens, ca_pem, app, control_url, .. } =
+            server.access().clone();
+        let standin::Tokens { admin, author, reviewer, reader, bot, .. } = tokens;
+        let tokens = Tokens { admin, author, reviewer, reader, bot };
+        Ok(Self {
+            access: ForgeAccess { kind: options.forge, url, org, tokens, authority: ca_pem },
+            control: Some(control_url),
+            app: app.map(|app| (app.id, app.key_pem)),
+            _server: Box::new(server),
+        })
     }
 }

@@ -10,8 +10,10 @@ async fn people_work_with_a_repository(forge: ForgeKind) -> Result<()> {
     let repo = world.repository("harness").await?;
     repo.deliver_hooks(Delivery::Lose).await?;
 
+    // GitLab puts a merge commit on top of the squashed one.
+    let squashed = if forge == ForgeKind::Gitlab { 2 } else { 1 };
     for (style, parents) in
-        [(MergeStyle::Merge, 2), (MergeStyle::Squash, 1), (MergeStyle::Rebase, 1)]
+        [(MergeStyle::Merge, 2), (MergeStyle::Squash, squashed), (MergeStyle::Rebase, 1)]
     {
         let file = format!("{style:?}.txt");
         let request = repo.propose(&[(&file, "draft")]).await?;
@@ -55,4 +57,14 @@ async fn people_work_with_a_repository(forge: ForgeKind) -> Result<()> {
 #[tokio::test]
 async fn on_gitea() -> Result<()> {
     people_work_with_a_repository(ForgeKind::Gitea).await
+}
+
+#[tokio::test]
+async fn on_github() -> Result<()> {
+    people_work_with_a_repository(ForgeKind::Github).await
+}
+
+#[tokio::test]
+async fn on_gitlab() -> Result<()> {
+    people_work_with_a_repository(ForgeKind::Gitlab).await
 }

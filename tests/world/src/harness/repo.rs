@@ -229,6 +229,9 @@ impl Repo {
 
     /// The calls that stackhook has made to the forge about this repository, oldest first.
     pub async fn forge_calls(&self) -> Result<Vec<String>> {
+        if self.kind() != ForgeKind::Gitea {
+            return Ok(self.world.stand_in()?.calls(&self.path()).await?.log);
+        }
         let mut calls = self.world.relay.calls().await?;
         calls.retain(|call| call.contains(&self.path()));
         Ok(calls)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use aws_config::SdkConfig;
 use clap::ValueEnum;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -17,6 +17,7 @@ use crate::description::Description;
 use crate::installation::FUNCTIONS;
 use crate::ministack::{require_loopback, sdk_config};
 use crate::relay::RelayControl;
+use crate::standin;
 use crate::supervisor::WorldOptions;
 use crate::tools::checkout;
 
@@ -122,9 +123,18 @@ impl World {
         AwsControl::new(&self.description.aws_endpoint)
     }
 
+    /// The faults and observations of a GitHub or GitLab stand-in.
+    pub fn stand_in(&self) -> Result<standin::Control> {
+        let url = self.description.stand_in_control.as_ref();
+        Ok(standin::Control::new(url.context("this world's forge is a real Gitea")?))
+    }
+
     /// Every call that stackhook has made to the forge, oldest first.
     pub async fn forge_calls(&self) -> Result<Vec<String>> {
-        self.relay.calls().await
+        match self.forge().kind {
+            ForgeKind::Gitea => self.relay.calls().await,
+            _ => Ok(self.stand_in()?.calls(standin::EVERYWHERE).await?.log),
+        }
     }
 
     /// All that the functions have logged, each line after its function's name.
