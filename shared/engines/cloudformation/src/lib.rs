@@ -1,1 +1,5 @@
 //! The CloudFormation engine.
+
+pub mod model;
+
+pub use model::CloudFormationModel;

@@ -1,0 +1,30 @@
+//! The pure half of the engine: entries, templates, parameter files and packaging. No SDK, no I/O.
+
+mod bundle;
+mod checks;
+mod document;
+mod findings;
+mod inspect;
+mod jinja;
+mod package;
+mod parameter_file;
+mod settings;
+mod spec;
+mod template;
+mod unbuilt;
+
+pub use inspect::CloudFormationModel;
+pub use package::{
+    Artifact, Content, Destination, Package, check_file, package, package_remote, zip,
+};
+pub use spec::{Spec, TemplateSource};
+pub use template::{Output, Parameter, Resource, Scope, Template, Users};
+
+/// The engine's key in the config.
+pub const KEY: &str = "cloudformation";
+
+/// The largest template that CloudFormation takes in a request.
+pub const MAX_INLINE_BYTES: usize = 51_200;
+
+/// The largest template that CloudFormation takes from S3.
+pub const MAX_TEMPLATE_BYTES: usize = 1 << 20;
