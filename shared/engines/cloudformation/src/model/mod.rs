@@ -18,6 +18,7 @@ pub use package::{
     Artifact, Content, Destination, Package, check_file, package, package_remote, zip,
 };
 pub use spec::{Spec, TemplateSource};
+pub(crate) use template::partition;
 pub use template::{Output, Parameter, Resource, Scope, Template, Users};
 
 /// The engine's key in the config.

@@ -282,7 +282,7 @@ impl<'a> Evaluator<'a> {
 }
 
 /// The partition of `region`, and the domain of its endpoints.
-pub(in crate::model) fn partition(region: &str) -> (&'static str, &'static str) {
+pub(crate) fn partition(region: &str) -> (&'static str, &'static str) {
     [
         ("cn-", "aws-cn", "amazonaws.com.cn"),
         ("us-gov-", "aws-us-gov", "amazonaws.com"),

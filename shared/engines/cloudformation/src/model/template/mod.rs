@@ -12,7 +12,8 @@ use serde_json::{Map, Value};
 use stackhook_domain::yaml::{self, Node};
 
 pub use evaluate::Scope;
-pub(super) use evaluate::{Import, imports_in, partition};
+pub(crate) use evaluate::partition;
+pub(super) use evaluate::{Import, imports_in};
 pub(super) use lint::lint;
 pub(super) use loops::LOOP_PREFIX;
 pub use parameter::Parameter;
@@ -39,7 +40,7 @@ pub struct Template {
     pub outputs: BTreeMap<String, Output>,
     /// The names under `Transform`.
     pub transforms: Vec<String>,
-    conditions: Map<String, Value>,
+    pub(crate) conditions: Map<String, Value>,
     mappings: Value,
     imports: Vec<Import>,
     calls_macro: bool,
@@ -112,12 +113,12 @@ impl Template {
     }
 
     /// Whether a transform or macro changes it before CloudFormation reads it.
-    pub(super) fn is_transformed(&self) -> bool {
+    pub(crate) fn is_transformed(&self) -> bool {
         self.calls_macro || !self.transforms.is_empty()
     }
 
     /// Whether the stack can have outputs that are not in [`Template::outputs`].
-    pub(super) fn generates_outputs(&self) -> bool {
+    pub(crate) fn generates_outputs(&self) -> bool {
         self.outputs_generated
     }
 }

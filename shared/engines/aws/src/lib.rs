@@ -1,0 +1,14 @@
+//! What the engines that run on the AWS SDK share: reaching a target, looking up the values that
+//! are not in Git, keeping secrets out of text, and telling passing faults from permanent ones.
+
+mod artifacts;
+mod fault;
+mod mask;
+mod outside;
+mod target;
+
+pub use artifacts::{Area, Artifacts};
+pub use fault::{Fault, Sorted};
+pub use mask::Masker;
+pub use outside::{Outside, Versions};
+pub use target::{Access, Settings, Target};

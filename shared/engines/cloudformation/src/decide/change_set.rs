@@ -1,0 +1,115 @@
+//! A change set, as CloudFormation describes it.
+
+use std::collections::BTreeMap;
+
+use super::stack::Parameter;
+
+#[derive(Clone, Debug)]
+pub(crate) struct ChangeSet {
+    pub(crate) id: String,
+    pub(crate) stack_id: String,
+    pub(crate) description: String,
+    pub(crate) progress: Progress,
+    pub(crate) parameters: BTreeMap<String, Parameter>,
+    pub(crate) changes: Vec<Change>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Progress {
+    Pending,
+    /// It can be executed. It may list no change, as when only outputs differ.
+    Available,
+    /// The stack is as proposed already.
+    Empty,
+    Failed(String),
+    /// Its execution has begun, and may be over.
+    Executed,
+    /// It is being deleted, or the stack has changed under it.
+    Void,
+}
+
+impl Progress {
+    pub(crate) fn of(status: &str, execution: &str, reason: &str) -> Self {
+        let is_empty = ["didn't contain changes", "No updates are to be performed"]
+            .iter()
+            .any(|phrase| reason.contains(phrase));
+        match (status, execution) {
+            ("CREATE_PENDING" | "CREATE_IN_PROGRESS", _) => Self::Pending,
+            ("FAILED", _) if is_empty => Self::Empty,
+            ("FAILED", _) => Self::Failed(reason.to_owned()),
+            (_, executed) if executed.starts_with("EXECUTE_") => Self::Executed,
+            ("CREATE_COMPLETE", "AVAILABLE") => Self::Available,
+            _ => Self::Void,
+        }
+    }
+}
+
+/// What happens to one resource.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Change {
+    pub(crate) name: String,
+    pub(crate) kind: String,
+    pub(crate) action: String,
+    pub(crate) replacement: String,
+    pub(crate) policy: String,
+    pub(crate) details: Vec<Detail>,
+    /// The ARN of a nested stack's own change set.
+    pub(crate) nested: Option<String>,
+    /// The resource after the change, as JSON.
+    pub(crate) after: Option<String>,
+}
+
+/// One reason for a change.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Detail {
+    /// `Properties`, `Tags`, `DeletionPolicy` and so on.
+    pub(crate) attribute: String,
+    pub(crate) property: Option<String>,
+    /// Such as `/Properties/Tags/0/Value`.
+    pub(crate) pointer: Option<String>,
+    pub(crate) before: Option<String>,
+    pub(crate) after: Option<String>,
+    pub(crate) replaces: bool,
+    /// CloudFormation lists every nested stack so, whether or not it changes.
+    pub(crate) automatic: bool,
+}
+
+/// Both descriptions of a change set, since the one with values can drop whole resources.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Changes {
+    pub(crate) plain: Vec<Change>,
+    pub(crate) valued: Vec<Change>,
+    /// Those of nested stacks, by logical name.
+    pub(crate) nested: BTreeMap<String, Changes>,
+}
+
+/// A JSON pointer into a resource, in the form that plans and drift reports use.
+pub(crate) fn dotted(pointer: &str) -> String {
+    let inside = pointer.strip_prefix("/Properties/").unwrap_or(pointer).trim_start_matches('/');
+    inside.replace('/', ".").replace("~1", "/").replace("~0", "~")
+}
+
+/// Whether a change set failed for want of something that another stack may yet make.
+pub(crate) fn lacks_upstream(reason: &str) -> bool {
+    ["No export named", "Unable to fetch parameters"].iter().any(|phrase| reason.contains(phrase))
+}
+
+/// The nested change set that a failure's `reason` blames.
+pub(crate) fn blamed(reason: &str) -> Option<&str> {
+    let words = reason.split_whitespace().map(|word| word.trim_end_matches(['.', ',', ':']));
+    words.into_iter().find(|word| word.starts_with("arn:") && word.contains(":changeSet/"))
+}
+
+/// Why there is no plan, and what to do.
+pub(crate) fn explain_failure(reason: &str, objections: &[String]) -> String {
+    let why = if objections.is_empty() { reason.to_owned() } else { objections.join("; ") };
+    let help = if why.contains("already exist") {
+        " Choose another name, or take the resource over with `import_existing: true` and \
+         `DeletionPolicy: Retain`."
+    } else if why.contains("No export named") {
+        " Deploy the stack that exports it first, or name that stack in `depends_on`."
+    } else {
+        ""
+    };
+    format!("CloudFormation rejected the change: {}.{help}", why.trim_end_matches('.'))
+}
