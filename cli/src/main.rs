@@ -1,3 +1,48 @@
-//! The stackhook command.
+//! The stackhook command. Each verb has a file of its own.
 
-fn main() {}
+mod affected;
+mod check;
+mod listing;
+mod offline;
+mod output;
+mod stacks;
+mod worktree;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Keeps cloud infrastructure equal to a Git repository.
+#[derive(Parser)]
+#[command(name = "stackhook", version)]
+struct Arguments {
+    /// The repository to work in
+    #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
+    dir: PathBuf,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Validate the config and the files that it names, offline
+    Check(check::Options),
+    /// List the instances in apply order, offline
+    Stacks(stacks::Options),
+    /// List the instances that the work tree changes, offline
+    Affected(affected::Options),
+}
+
+fn main() -> ExitCode {
+    let Arguments { dir, verb } = Arguments::parse();
+    let result = match verb {
+        Verb::Check(options) => check::run(&dir, &options),
+        Verb::Stacks(options) => stacks::run(&dir, &options),
+        Verb::Affected(options) => affected::run(&dir, &options),
+    };
+    result.unwrap_or_else(|error| {
+        output::error(&error);
+        ExitCode::FAILURE
+    })
+}

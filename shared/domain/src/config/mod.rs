@@ -14,7 +14,6 @@ use crate::digest::Digest;
 use crate::model::glob::{Glob, Hidden, Match, other_extension};
 use crate::model::{Checked, FileRef, Files, path};
 use crate::problem::{Location, Problems, quoted};
-use crate::tree::Tree;
 use crate::yaml::Node;
 use document::Document;
 use rules::WrittenRule;
@@ -46,16 +45,10 @@ pub(crate) struct Loader<'l, 'a> {
     pub(crate) problems: &'l mut Problems,
 }
 
-/// Whether the repository has a config, or a file that was surely meant to be one.
-pub(crate) fn is_present(tree: &Tree) -> bool {
-    tree.entries.contains_key(FILE_NAME) || misspelt(tree).next().is_some()
-}
-
-fn misspelt(tree: &Tree) -> impl Iterator<Item = &String> {
-    tree.entries.keys().filter(|name| {
-        let plain = name.trim().trim_start_matches('.').to_lowercase();
-        *name != FILE_NAME && matches!(plain.as_str(), FILE_NAME | "stackhook.yml")
-    })
+/// Whether a file of this name is the config, or was surely meant to be.
+pub fn is_config_name(name: &str) -> bool {
+    let plain = name.trim().trim_start_matches('.');
+    [FILE_NAME, "stackhook.yml"].iter().any(|spelling| plain.eq_ignore_ascii_case(spelling))
 }
 
 /// What to do about a result of [`passed_over`].
@@ -82,7 +75,7 @@ impl Loader<'_, '_> {
     pub(crate) fn load(mut self) -> Option<Config> {
         let tree = self.files.root().tree;
         let exists = tree.entries.contains_key(FILE_NAME);
-        for name in misspelt(tree) {
+        for name in tree.entries.keys().filter(|name| is_config_name(name) && *name != FILE_NAME) {
             let at = Location::start_of(name, "");
             let message = format!("{} is not read: the config is `{FILE_NAME}`", quoted(name));
             self.problems.add(match exists {
@@ -119,7 +112,7 @@ impl Loader<'_, '_> {
             if !seen.contains(&found.path) {
                 let message = format!("`include` leaves out {}", quoted(&found.path));
                 // Under that name it is surely a config, whose stacks would read as removed.
-                let is_config = path::file_name(&found.path).starts_with("stackhook.");
+                let is_config = is_config_name(path::file_name(&found.path));
                 let problem = if is_config { at.error(message) } else { at.warning(message) };
                 self.problems.add(problem.with_help(OTHER_EXTENSION));
             }

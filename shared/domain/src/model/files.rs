@@ -16,6 +16,9 @@ use crate::yaml::{self, Node};
 /// the files enforces it.
 pub const MAX_SOURCE_BYTES: u64 = 250 << 20;
 
+/// No Git LFS pointer is larger.
+pub const MAX_LFS_POINTER_BYTES: u64 = 1024;
+
 /// How many symbolic links one path may pass through.
 const MAX_LINKS: usize = 16;
 
@@ -333,5 +336,6 @@ fn absent<'p>(
 
 /// Whether `content` is the stub that Git LFS commits in place of a file.
 pub fn is_lfs_pointer(content: &[u8]) -> bool {
-    content.len() < 1024 && content.starts_with(b"version https://git-lfs.github.com/spec/")
+    content.len() as u64 <= MAX_LFS_POINTER_BYTES
+        && content.starts_with(b"version https://git-lfs.github.com/spec/")
 }

@@ -9,7 +9,9 @@ use std::collections::BTreeSet;
 
 pub use cache::Cache;
 pub(crate) use files::Usage;
-pub use files::{FileRef, Files, FolderRef, Found, MAX_SOURCE_BYTES, is_lfs_pointer};
+pub use files::{
+    FileRef, Files, FolderRef, Found, MAX_LFS_POINTER_BYTES, MAX_SOURCE_BYTES, is_lfs_pointer,
+};
 
 use crate::expr::Expr;
 use crate::ids::InstanceId;

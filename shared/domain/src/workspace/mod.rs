@@ -13,8 +13,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::config::FILE_NAME as CONFIG_FILE;
 pub use crate::config::stack::WaitFor;
+pub use crate::config::{FILE_NAME as CONFIG_FILE, is_config_name};
 use crate::digest::{Digest, Hasher};
 use crate::ids::{Identity, InstanceId, Sha};
 pub use crate::model::Cache;

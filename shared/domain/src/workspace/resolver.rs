@@ -50,7 +50,7 @@ impl Resolver<'_> {
         tree: &Tree,
         substitute: &mut Substitute<'_>,
     ) -> Result<Workspace, Unresolved> {
-        if !config::is_present(tree) {
+        if !tree.entries.keys().any(|name| config::is_config_name(name)) {
             return Err(Unresolved::NoConfig);
         }
         let engines: Vec<_> = self.models.iter().map(|model| model.key()).collect();

@@ -1,0 +1,87 @@
+//! `stackhook check`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+use stackhook_domain::ids::Sha;
+use stackhook_domain::model::{MAX_LFS_POINTER_BYTES, MAX_SOURCE_BYTES, is_lfs_pointer};
+use stackhook_domain::problem::{Problem, condense, quoted};
+use stackhook_domain::workspace::Workspace;
+
+use crate::offline::{Defaults, Offline, refuse};
+use crate::output::{self, counted};
+use crate::worktree::WorkTree;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    defaults: Defaults,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    valid: bool,
+    problems: &'a [Problem],
+}
+
+pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
+    let offline = Offline::open(dir, &options.defaults)?;
+    let (instances, problems) = match offline.current()? {
+        Ok(workspace) => {
+            let errors = source_problems(&workspace, &offline.work_tree)?;
+            (workspace.instances().len(), [errors, workspace.all_warnings()].concat())
+        }
+        Err(problems) => (0, problems),
+    };
+    let valid = !problems.iter().any(Problem::is_error);
+    if options.json {
+        output::json(&Report { valid, problems: &problems })?;
+    } else if valid {
+        output::problems(&problems);
+        let warnings = counted(problems.len(), "warning");
+        output::print(&format!("ok: {}, {warnings}\n", counted(instances, "instance")))?;
+    } else {
+        return Err(refuse(&problems));
+    }
+    Ok(if valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Resolving does not load code, so its size and any LFS pointers in it would show only in a plan.
+fn source_problems(workspace: &Workspace, work_tree: &WorkTree) -> Result<Vec<Problem>> {
+    let files = workspace.instances().iter().flat_map(|instance| &instance.files);
+    let by_hash: BTreeMap<_, _> = files.map(|(path, file)| (&file.hash, path)).collect();
+    let blobs: Vec<_> =
+        by_hash.into_iter().map(|(hash, path)| (path.clone(), hash.clone())).collect();
+    let sizes: BTreeMap<&Sha, u64> =
+        blobs.iter().map(|(_, hash)| hash).zip(work_tree.sizes(&blobs)?).collect();
+    let size = |hash: &Sha| sizes.get(hash).copied().unwrap_or_default();
+    let small: Vec<_> =
+        blobs.iter().filter(|(_, hash)| size(hash) <= MAX_LFS_POINTER_BYTES).cloned().collect();
+    let contents = small.iter().zip(work_tree.read(&small)?);
+    let pointers: BTreeSet<&Sha> = contents
+        .filter(|(_, content)| is_lfs_pointer(content))
+        .map(|((_, hash), _)| hash)
+        .collect();
+
+    let mut problems = Vec::new();
+    for instance in workspace.instances() {
+        if instance.files.values().map(|file| size(&file.hash)).sum::<u64>() > MAX_SOURCE_BYTES {
+            let message = format!(
+                "the sources of {} are over the limit of 250 MB",
+                quoted(instance.id.label())
+            );
+            problems.push(instance.location.error(message));
+        }
+        for (path, _) in instance.files.iter().filter(|(_, file)| pointers.contains(&file.hash)) {
+            let problem = instance.location.error(format!("{} is a Git LFS pointer", quoted(path)));
+            problems.push(problem.with_help("Commit the file itself: LFS is not read."));
+        }
+    }
+    Ok(condense(problems))
+}
