@@ -72,3 +72,40 @@ pub(crate) fn arrows(path: &[&str]) -> String {
         _ => path.join(" -> "),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(1000))]
+
+        #[test]
+        fn a_graph_is_ordered_or_has_true_cycles(
+            edges in prop::collection::vec(prop::collection::vec(0..12_usize, 0..2), 12),
+            more in prop::collection::vec((0..12_usize, 0..12_usize), 0..8),
+        ) {
+            let mut edges = edges;
+            more.into_iter().for_each(|(from, to)| edges[from].push(to));
+            match depths(&edges) {
+                Ok(depths) => for (node, onward) in edges.iter().enumerate() {
+                    let longest = onward.iter().map(|next| depths[*next] + 1).max();
+                    prop_assert_eq!(depths[node], longest.unwrap_or(0));
+                },
+                Err(cycles) => for cycle in cycles {
+                    prop_assert!(cycle.len() > 1 && cycle.first() == cycle.last());
+                    prop_assert!(cycle.windows(2).all(|step| edges[step[0]].contains(&step[1])));
+                },
+            }
+        }
+    }
+
+    #[test]
+    fn a_long_chain_needs_no_stack() {
+        let edges: Vec<_> = (1..100_000).map(|next| vec![next]).chain([Vec::new()]).collect();
+        assert_eq!(depths(&edges).unwrap()[0], 99_999);
+    }
+}

@@ -15,6 +15,8 @@ pub mod problem;
 pub mod reference;
 pub mod rules;
 pub mod served;
+#[cfg(test)]
+mod testing;
 pub mod time;
 pub mod tree;
 pub mod workspace;

@@ -221,3 +221,48 @@ impl RuleBook {
         rules
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unset_approvals_lie_between_none_and_one() {
+        let with = |approvals| Rules { approvals, ..Rules::default() };
+        let rising = [Some(0), None, Some(1), Some(2)].map(with);
+        for (index, looser) in rising.iter().enumerate() {
+            for stricter in &rising[index..] {
+                assert_eq!(&looser.strictest(stricter), stricter);
+                assert_eq!(&stricter.strictest(looser), stricter);
+            }
+        }
+    }
+
+    #[test]
+    fn a_request_cannot_loosen_any_rule() {
+        let only = |user: &str| People { users: vec![user.to_owned()], teams: Vec::new() };
+        let strict = Rules {
+            apply: ApplyWhen::Manual,
+            confirm: Confirm::Always,
+            approvers: vec![only("ada")],
+            appliers: vec![only("ada")],
+            ..Rules::default()
+        };
+        let loose = Rules {
+            confirm: Confirm::Never,
+            approvers: vec![only("bob")],
+            automerge: true,
+            drift: DriftRule::Off,
+            removed: Removed::Delete,
+            ..Rules::default()
+        };
+        let both = Rules { approvers: vec![only("ada"), only("bob")], ..strict.clone() };
+        assert_eq!(loose.strictest(&strict), both);
+        assert_eq!(strict.strictest(&loose), both);
+    }
+
+    #[test]
+    fn defaults_are_not_stored() {
+        assert_eq!(serde_json::to_string(&Rules::default()).unwrap(), "{}");
+    }
+}

@@ -138,10 +138,11 @@ impl Loader<'_, '_> {
         let (at, folder) = (&pattern.location, path::parent(pattern.location.file()));
         let text = self.problems.take(pattern.text())?;
         let glob = self.problems.take(Glob::new(folder, text, at))?;
-        let matches = self.problems.take(glob.search(self.files, Hidden::Skip, at))?;
+        let mut matches = self.problems.take(glob.search(self.files, Hidden::Skip, at))?;
         if matches.is_empty() && glob.is_literal() {
             self.problems.take(self.files.file(folder, text, at))?;
         }
+        matches.retain(|found| found.path != FILE_NAME);
         if matches.is_empty() {
             let help = "Correct it, or take it out if its stacks are meant to be removed.";
             let problem = at.error(format!("`include` matches no file: {}", quoted(text)));

@@ -62,9 +62,7 @@ impl Resolver<'_> {
                 merge.mark_behind(&mut workspace);
                 Ok(workspace)
             }
-            Err(Unresolved::Invalid(mut problems))
-                if tree.entries != head.entries || !merge.conflicts.is_empty() =>
-            {
+            Err(Unresolved::Invalid(mut problems)) if tip.entries != base.entries => {
                 if let Some(cause) = self.blame(&merge, &problems)? {
                     problems.insert(0, cause);
                 }

@@ -7,6 +7,8 @@ mod merge;
 mod resolver;
 mod slots;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;

@@ -6,6 +6,8 @@ mod builder;
 mod events;
 mod json;
 mod node;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -1,0 +1,146 @@
+use proptest::prelude::*;
+use serde_json::{Value as Json, json};
+
+use super::*;
+use crate::testing::seeded;
+
+/// Every scalar as its text, and a tag as a map around its value.
+fn plain(node: &Node) -> Json {
+    let value = match &node.value {
+        Value::Null => Json::Null,
+        Value::Scalar { text, .. } => json!(text),
+        Value::List(items) => items.iter().map(plain).collect(),
+        Value::Map(pairs) => pairs.iter().map(|pair| (&*pair.key, plain(&pair.value))).collect(),
+    };
+    node.tag.as_ref().map_or(value.clone(), |tag| json!({ &**tag: value }))
+}
+
+fn read(text: &str) -> Json {
+    plain(&parse("a.yaml", text.as_bytes()).unwrap())
+}
+
+fn refusal(bytes: impl AsRef<[u8]>) -> String {
+    parse("a.yaml", bytes.as_ref()).unwrap_err().to_string()
+}
+
+#[test]
+fn scalars_are_not_retyped() {
+    assert_eq!(
+        read("[012345678901, 1.10, no, 2024-01-01, 1e3, 0x10, ~, 'null', !!str null]"),
+        json!(["012345678901", "1.10", "no", "2024-01-01", "1e3", "0x10", null, "null", "null"])
+    );
+    assert_eq!(read("[1.10, 1e400]"), json!(["1.10", "1e400"]));
+}
+
+#[test]
+fn tags_are_kept_as_written() {
+    assert_eq!(
+        read("a: !Ref X\nb: !GetAZs\nc: !Rain::Embed [x]\nnull: 1"),
+        json!({"a": {"!Ref": "X"}, "b": {"!GetAZs": ""}, "c": {"!Rain::Embed": ["x"]}, "null": "1"})
+    );
+}
+
+#[test]
+fn own_keys_win_over_merged_ones_and_earlier_merges_over_later() {
+    let merged = read("a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc:\n  x: 3\n  <<: [*a, *b]");
+    assert_eq!(merged["c"], json!({"x": "3", "y": "1", "z": "2"}));
+}
+
+#[test]
+fn json_is_read_as_json() {
+    let text = "{\n\t\"a\\/b\":\t\"\\ud83d\\ude00 \\\"\\\\\",\n\t\"é\": [true,null]\n}";
+    assert_eq!(read(text), json!({"a/b": "😀 \"\\", "é": ["true", null]}));
+    let root = parse("a.json", text.as_bytes()).unwrap();
+    assert_eq!(format!("{:?}", root.get("é").unwrap().location), "a.json:3:7");
+
+    let commented = parse("a.json", b"{\n  // note\n  \"a\": 1\n}").unwrap_err();
+    assert_eq!(commented.to_string(), "a.json:2:3: not valid JSON: key must be a string");
+}
+
+#[test]
+fn byte_order_marks_and_line_endings_make_no_difference() {
+    let clean = "a: |\n  one\n  two\nb: é\n";
+    for saved in
+        [format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), clean.replace('\n', "\r")]
+    {
+        assert_eq!(read(&saved), json!({"a": "one\ntwo\n", "b": "é"}));
+    }
+}
+
+#[test]
+fn a_repeated_key_is_an_error_or_a_warning() {
+    let text = "a: 1\nb: 2\na: 3";
+    assert_eq!(refusal(text), "a.yaml:3:1: the key `a` is repeated. It is also on line 1.");
+    let (root, warnings) = parse_tolerant("a.yaml", text.as_bytes()).unwrap();
+    assert_eq!((plain(&root), warnings.len()), (json!({"a": "3", "b": "2"}), 1));
+}
+
+#[test]
+fn refusals_name_the_cause() {
+    let utf16: Vec<u8> = "a: 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let cases: [(&[u8], &str); 10] = [
+        (&utf16, "UTF-16"),
+        (b"a: 1\nb: caf\xe9", "a.yaml:2:1: `a.yaml` is not UTF-8"),
+        (b"a: 1\n\0b: 2", "NUL"),
+        (b"a:\n\tb: 1", "a tab"),
+        (b"a: 1\n---\nb: 2", "a.yaml:3:1: a second YAML document"),
+        (b"a: 1\n<<<<<<< HEAD\nb: 1\n=======\nb: 2\n>>>>>>> x", "a.yaml:2:1: a merge conflict"),
+        (b"a: [${{ each.path }}]", "put quotes"),
+        (b"a: { b: ${{ each.path }} }", "put quotes"),
+        (b"a: *.yaml", "starts with `*`"),
+        (b"a: &a [*a]", "inside the value that it names"),
+    ];
+    for (bytes, cause) in cases {
+        assert!(refusal(bytes).contains(cause), "{cause:?} is not in {:?}", refusal(bytes));
+    }
+}
+
+#[test]
+fn limits_are_exact() {
+    let nested = |depth: usize| "[".repeat(depth) + &"]".repeat(depth);
+    for prefix in ["", "# YAML\n"] {
+        assert!(parse("a", (prefix.to_owned() + &nested(MAX_DEPTH)).as_bytes()).is_ok());
+        for depth in [MAX_DEPTH + 1, 100_000] {
+            assert!(refusal(prefix.to_owned() + &nested(depth)).contains("limit of 128"));
+        }
+    }
+    assert!(refusal("- ".repeat(100_000)).contains("limit of 128"));
+    let through_alias =
+        format!("a: &a {}\nb: {}*a{}", nested(100), "[".repeat(100), "]".repeat(100));
+    assert!(refusal(through_alias).contains("limit of 128"));
+
+    assert!(parse("a", "#".repeat(MAX_FILE_BYTES).as_bytes()).is_ok());
+    assert!(refusal("#".repeat(MAX_FILE_BYTES + 1)).contains("limit of 1 MB"));
+
+    let level = |n: usize| format!("a{}: &a{0} [{}]\n", n + 1, format!("*a{n}, ").repeat(10));
+    let laughs: String = (0..30).map(level).collect();
+    assert!(refusal(format!("a0: &a0 []\n{laughs}")).contains("limit of 10 MB"));
+}
+
+fn any_json() -> impl Strategy<Value = Json> {
+    let leaf = prop_oneof![Just(Json::Null), any::<String>().prop_map(Json::from)];
+    leaf.prop_recursive(4, 24, 4, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Json::from),
+            prop::collection::vec((any::<String>(), inner), 0..4).prop_map(Json::from_iter),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(512))]
+
+    #[test]
+    fn any_json_reads_back_the_same(value in any_json()) {
+        let value = json!([value]);
+        prop_assert_eq!(read(&value.to_string()), value.clone());
+        prop_assert_eq!(read(&format!("{value:#}")), value);
+    }
+
+    #[test]
+    fn any_text_is_read_or_refused_at_one_of_its_lines(text in r#"([-:?,\[\]{}#&*!|>'"%@\\ \t\n\ra1é]|<<|---|: |\n  ){0,40}"#) {
+        if let Err(problem) = parse("a.yaml", text.as_bytes()) {
+            prop_assert!(problem.line as usize <= text.matches(['\n', '\r']).count() + 2);
+        }
+    }
+}
