@@ -1,5 +1,86 @@
 //! The commands that people give in comments.
 
+use globset::{GlobBuilder, GlobMatcher};
+use serde::{Deserialize, Serialize};
+
+use crate::ids::InstanceId;
+use crate::problem::nearest;
+
+/// More than anyone types; it keeps a hostile comment cheap.
+const MAX_PATTERNS: usize = 100;
+const MAX_WORD: usize = 300;
+
+/// What a comment asks for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Command {
+    /// What to do.
+    pub verb: Verb,
+    /// To which instances.
+    pub stacks: Selection,
+}
+
+/// The things that a command can ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verb {
+    /// Plan again.
+    Plan,
+    /// Apply before the merge; after it, confirm or retry.
+    Apply,
+    /// Stop a run.
+    Cancel,
+    /// Give up holds.
+    Unlock,
+    /// List the commands.
+    Help,
+}
+
+impl Verb {
+    /// Every verb, in the order of the help.
+    pub const ALL: [Self; 5] = [Self::Plan, Self::Apply, Self::Cancel, Self::Unlock, Self::Help];
+
+    /// The word that people type.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Plan => "plan",
+            Self::Apply => "apply",
+            Self::Cancel => "cancel",
+            Self::Unlock => "unlock",
+            Self::Help => "help",
+        }
+    }
+}
+
+/// Names, `name@target`s and globs. None at all selects everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Selection(pub Vec<String>);
+
+/// Why a comment that is meant for stackhook is no command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mistake {
+    /// The word after `stackhook` is no verb.
+    UnknownVerb {
+        /// What was typed.
+        word: String,
+        /// The verb that it resembles.
+        nearest: Option<String>,
+    },
+    /// A word starts with `-`. Ignoring it could widen the command to every stack.
+    UnknownOption(String),
+    /// It has too many words, or one that is too long.
+    TooLong,
+}
+
+/// A pattern that selects nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NoSuchStack {
+    /// What was typed.
+    pub pattern: String,
+    /// The name that it resembles.
+    pub nearest: Option<String>,
+}
+
 /// Whether a comment is meant for stackhook: its first word is `stackhook`, `/stackhook` or
 /// `@stackhook`, in any letter case.
 pub fn addressed(comment: &str) -> bool {
@@ -8,8 +89,180 @@ pub fn addressed(comment: &str) -> bool {
     })
 }
 
+/// Reads the command on a comment's first line. `None` if the comment is not meant for stackhook.
+pub fn parse(comment: &str) -> Option<Result<Command, Mistake>> {
+    addressed(comment).then(|| {
+        let words: Vec<_> = words(comment).skip(1).take(MAX_PATTERNS + 2).collect();
+        let Some((verb, patterns)) = words.split_first() else {
+            return Ok(Command { verb: Verb::Help, stacks: Selection::default() });
+        };
+        if patterns.len() > MAX_PATTERNS || words.iter().any(|word| word.len() > MAX_WORD) {
+            return Err(Mistake::TooLong);
+        }
+        let verb = parse_verb(verb)?;
+        if let Some(option) = patterns.iter().find(|word| word.starts_with('-')) {
+            return Err(Mistake::UnknownOption((*option).to_owned()));
+        }
+        Ok(Command { verb, stacks: Selection(split_patterns(&patterns.join(" "))) })
+    })
+}
+
+fn parse_verb(word: &str) -> Result<Verb, Mistake> {
+    let lower = word.to_lowercase();
+    Verb::ALL.into_iter().find(|verb| verb.word() == lower).ok_or_else(|| Mistake::UnknownVerb {
+        word: word.to_owned(),
+        nearest: nearest(&lower, Verb::ALL.map(Verb::word)).map(str::to_owned),
+    })
+}
+
 /// The words of the first line that has any. People often paste a command with its backticks.
 fn words(comment: &str) -> impl Iterator<Item = &str> {
     let line = comment.trim_start_matches('\u{feff}').trim_start().lines().next();
-    line.unwrap_or_default().trim().trim_matches('`').split_whitespace()
+    let line = line.unwrap_or_default().trim();
+    let unquoted = if line.starts_with('`') { line.trim_matches('`') } else { line };
+    unquoted.split_whitespace()
+}
+
+/// Splits at spaces, except inside quotes: a stack made from a folder may have one in its name.
+fn split_patterns(text: &str) -> Vec<String> {
+    let is_quote = |c| matches!(c, '"' | '`' | '“' | '”');
+    let mut patterns = Vec::new();
+    for (index, piece) in text.split(is_quote).enumerate() {
+        if index % 2 == 1 {
+            patterns.push(piece.to_owned());
+        } else {
+            patterns.extend(piece.split_whitespace().map(str::to_owned));
+        }
+    }
+    patterns
+}
+
+impl Selection {
+    /// Whether it names nothing, and so means everything.
+    pub fn is_everything(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Those of `candidates` that it selects, in their order.
+    pub fn pick<'a, T>(
+        &self,
+        candidates: impl IntoIterator<Item = (&'a InstanceId, T)>,
+    ) -> Result<Vec<T>, NoSuchStack> {
+        let candidates: Vec<_> = candidates.into_iter().collect();
+        let patterns: Vec<_> = self.0.iter().map(|text| Pattern::new(text)).collect();
+        let idle = patterns.iter().find(|p| !candidates.iter().any(|(id, _)| p.matches(id)));
+        if let Some(pattern) = idle {
+            let names = candidates.iter().flat_map(|(id, _)| [id.stack(), id.label()]);
+            return Err(NoSuchStack {
+                pattern: pattern.text.to_owned(),
+                nearest: nearest(pattern.text, names).map(str::to_owned),
+            });
+        }
+        let selected = |id| patterns.is_empty() || patterns.iter().any(|p| p.matches(id));
+        Ok(candidates.into_iter().filter(|(id, _)| selected(id)).map(|(_, item)| item).collect())
+    }
+}
+
+struct Pattern<'a> {
+    text: &'a str,
+    glob: Option<GlobMatcher>,
+}
+
+impl<'a> Pattern<'a> {
+    fn new(text: &'a str) -> Self {
+        let plain = !text.contains(['*', '?', '[', '{']);
+        let glob = (!plain).then(|| GlobBuilder::new(text).build().ok()).flatten();
+        Self { text, glob: glob.map(|glob| glob.compile_matcher()) }
+    }
+
+    fn matches(&self, instance: &InstanceId) -> bool {
+        let stack = instance.stack();
+        // `tenant` stands for all that its `for_each` makes.
+        let entry = stack.split_once('/').map_or(stack, |(entry, _)| entry);
+        let entry_on_target = format!("{entry}@{}", instance.target());
+        [instance.as_str(), stack, entry, &entry_on_target].into_iter().any(|name| {
+            name == self.text || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn command(verb: Verb, stacks: &[&str]) -> Option<Result<Command, Mistake>> {
+        Some(Ok(Command { verb, stacks: Selection(stacks.iter().map(|&s| s.into()).collect()) }))
+    }
+
+    fn pick(patterns: &[&str]) -> Result<Vec<String>, NoSuchStack> {
+        let ids = ["network@prod", "network@staging", "tenant/acme@prod", "tenant/é b@prod"];
+        let ids = ids.map(InstanceId::new);
+        let selection = Selection(patterns.iter().map(|&p| p.into()).collect());
+        selection.pick(ids.iter().map(|id| (id, id.to_string())))
+    }
+
+    #[test]
+    fn only_the_first_line_gives_a_command() {
+        assert_eq!(parse("\r\n stackhook apply a\r\nb"), command(Verb::Apply, &["a"]));
+        assert_eq!(parse("`stackhook plan`"), command(Verb::Plan, &[]));
+        assert_eq!(parse("stackhook"), command(Verb::Help, &[]));
+        for chatter in ["> stackhook apply", "do stackhook apply", "ok\nstackhook apply", ""] {
+            assert_eq!(parse(chatter), None, "{chatter}");
+        }
+    }
+
+    #[test]
+    fn quotes_keep_a_name_whole() {
+        let parsed = parse("stackhook apply \"tenant/é b\" `network`");
+        assert_eq!(parsed, command(Verb::Apply, &["tenant/é b", "network"]));
+    }
+
+    #[test]
+    fn a_mistake_never_widens_a_command() {
+        let typo = Mistake::UnknownVerb { word: "aply".into(), nearest: Some("apply".into()) };
+        assert_eq!(parse("stackhook aply"), Some(Err(typo)));
+        assert_eq!(parse("stackhook apply -p a"), Some(Err(Mistake::UnknownOption("-p".into()))));
+        assert_eq!(parse("stackhook apply \"\""), command(Verb::Apply, &[""]));
+        let long = format!("stackhook apply {}", "a ".repeat(5000));
+        assert_eq!(parse(&long), Some(Err(Mistake::TooLong)));
+    }
+
+    #[test]
+    fn names_targets_and_globs_select() {
+        assert_eq!(pick(&[]).unwrap().len(), 4);
+        assert_eq!(pick(&["network"]).unwrap(), ["network@prod", "network@staging"]);
+        assert_eq!(pick(&["*@staging"]).unwrap(), ["network@staging"]);
+        for tenants in ["tenant", "tenant/*", "tenant@prod"] {
+            assert_eq!(pick(&[tenants]).unwrap(), ["tenant/acme@prod", "tenant/é b@prod"]);
+        }
+        let unknown = NoSuchStack { pattern: "netwrk".into(), nearest: Some("network".into()) };
+        assert_eq!(pick(&["tenant", "netwrk"]), Err(unknown));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn every_spelling_gives_the_same_command(
+            name in "[/@]?(?i-u:stackhook)",
+            gap in "[ \t\u{a0}]{1,3}",
+            verb in proptest::sample::select(Verb::ALL.to_vec()),
+            stacks in proptest::collection::vec("[a-zé][a-z/@*-]{0,8}", 0..4),
+            rest in "(\r?\n.{0,20})?",
+        ) {
+            let verb_word = verb.word().to_uppercase();
+            let text = format!("{name}{gap}{verb_word}{gap}{}{rest}", stacks.join(&gap));
+            prop_assert_eq!(parse(&text), Some(Ok(Command { verb, stacks: Selection(stacks) })));
+        }
+
+        #[test]
+        fn only_no_words_select_everything(words in "[^\r\n]{0,30}") {
+            if let Some(Ok(command)) = parse(&format!("stackhook apply {words}")) {
+                prop_assert_eq!(command.stacks.is_everything(), words.trim().is_empty());
+            }
+        }
+    }
 }

@@ -13,6 +13,8 @@ pub mod pattern;
 pub mod plan;
 pub mod problem;
 pub mod reference;
+pub mod report;
+pub mod risk;
 pub mod rules;
 pub mod served;
 #[cfg(test)]

@@ -125,3 +125,55 @@ pub enum Value {
     /// Not known before the apply.
     Unknown,
 }
+
+impl Plan {
+    /// Whether an apply would change anything.
+    pub fn changes(&self) -> bool {
+        self.effect != Effect::Nothing
+    }
+
+    /// Whether the output `key` may have another value after the apply.
+    pub fn may_change_output(&self, key: &str) -> bool {
+        self.effect == Effect::Recreate
+            || self.effect == Effect::Create
+            || self.outputs.iter().any(|output| output.path == key)
+    }
+
+    /// The plan with about `budget` bytes of values. Every action and every output stays, and
+    /// what explains a replacement goes last.
+    #[must_use]
+    pub fn abridged(&self, budget: usize) -> Self {
+        let mut plan = self.clone();
+        let mut left = budget;
+        let mut dropped = 0;
+        let (removals, others): (Vec<_>, Vec<_>) =
+            plan.actions.iter_mut().partition(|action| crate::risk::removes(action.verb));
+        let lists = removals.into_iter().chain(others).map(|action| &mut action.differences);
+        for differences in [&mut plan.settings].into_iter().chain(lists) {
+            differences.retain(|difference| {
+                let fits = difference.size() <= left;
+                left -= if fits { difference.size() } else { 0 };
+                dropped += usize::from(!fits);
+                fits
+            });
+        }
+        if dropped > 0 {
+            plan.warnings.push(format!("{dropped} more differences are in the stored plan."));
+        }
+        plan
+    }
+}
+
+impl Effect {
+    /// Whether it changes an instance that is there already.
+    pub fn alters_existing(self) -> bool {
+        matches!(self, Self::Update | Self::Recreate | Self::Delete)
+    }
+}
+
+impl Difference {
+    fn size(&self) -> usize {
+        let size = |value: &Value| if let Value::Text(text) = value { text.len() } else { 0 };
+        self.path.len() + size(&self.before) + size(&self.after)
+    }
+}

@@ -1,0 +1,348 @@
+//! The one comment on a request, and the issue that stands in for it after a direct push.
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+
+use super::detail::{consequence, diff, verb};
+use super::graph::graph;
+use super::group::{Group, groups};
+use super::row::{Gate, Row, Stage};
+use super::summary::{Standing, Summary, totals};
+use super::text::{Block, cell, code, count, cut, quoted, some_of};
+use crate::ids::Sha;
+use crate::plan::{Data, Effect, Plan};
+use crate::problem::Problem;
+use crate::risk::removes;
+
+/// The start of the comment that stackhook keeps on a request.
+pub const MARKER: &str = "<!-- stackhook -->";
+
+/// What a report is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// An open request's plan, with whatever it applied early.
+    Plan,
+    /// A request that was closed without merging.
+    Closed,
+    /// A branch's applies.
+    Apply,
+}
+
+/// A run, ready to be written down.
+pub struct Report<'a> {
+    /// The hidden first line, by which the text is found again.
+    pub marker: &'a str,
+    /// What it is about.
+    pub subject: Subject,
+    /// The commit that was planned or applied.
+    pub commit: &'a Sha,
+    /// The branch that it goes to.
+    pub branch: &'a str,
+    /// The instances, in apply order.
+    pub rows: &'a [Row],
+    /// Warnings about the config.
+    pub warnings: &'a [Problem],
+    /// What precedes a request's number on this forge.
+    pub sigil: char,
+}
+
+/// How much of each part is written.
+#[derive(Clone, Copy)]
+struct Detail {
+    /// Characters of a value; 0 leaves the values out.
+    value: usize,
+    /// Members of a group whose differences are shown.
+    members: usize,
+    /// Names listed for a group.
+    names: usize,
+    /// Lines of the table, and failures with their cause.
+    lines: usize,
+    /// Characters of a failure's cause.
+    cause: usize,
+}
+
+const EVERYTHING: Detail = Detail {
+    value: usize::MAX,
+    members: usize::MAX,
+    names: usize::MAX,
+    lines: usize::MAX,
+    cause: usize::MAX,
+};
+
+/// Tried in turn, until the text fits.
+const LEVELS: [Detail; 5] = [
+    Detail { value: 400, members: 3, names: 1000, lines: usize::MAX, cause: 3000 },
+    Detail { value: 80, members: 1, names: 20, lines: usize::MAX, cause: 1000 },
+    Detail { value: 0, members: 1, names: 5, lines: 200, cause: 500 },
+    Detail { value: 0, members: 0, names: 5, lines: 50, cause: 300 },
+    Detail { value: 0, members: 0, names: 3, lines: 5, cause: 200 },
+];
+
+impl Report<'_> {
+    /// The whole report, however long.
+    pub fn full(&self) -> String {
+        self.write(&groups(self.rows), EVERYTHING)
+    }
+
+    /// The report in at most `limit` bytes, and whether it leaves something out.
+    ///
+    /// If it does, it points to `full_at`, where the caller stores [`Report::full`].
+    pub fn fitted(&self, limit: usize, full_at: &str) -> (String, bool) {
+        let groups = groups(self.rows);
+        let pointer = format!(
+            "\nSome detail is left out. For the full plan: {}\n",
+            code(&format!("aws s3 cp {full_at} -"))
+        );
+        let room = limit.saturating_sub(pointer.len());
+        let mut text = String::new();
+        for (level, detail) in LEVELS.into_iter().enumerate() {
+            text = self.write(&groups, detail);
+            if text.len() <= room {
+                let whole = level == 0 && groups.iter().all(|g| g.rows.len() <= detail.members);
+                if whole && text == self.write(&groups, EVERYTHING) {
+                    return (text, false);
+                }
+                return (text + &pointer, true);
+            }
+        }
+        (overflow(&text, room) + &pointer, true)
+    }
+
+    fn write(&self, groups: &[Group<'_>], detail: Detail) -> String {
+        let mut text = format!("{}\n{}\n\n", self.marker, self.heading());
+        if !groups.is_empty() {
+            self.table(&mut text, groups, detail);
+        }
+        text += self.next_step();
+        risks(&mut text, groups, detail);
+        trouble(&mut text, groups, detail);
+        if detail.members > 0 {
+            self.warnings(&mut text, detail);
+            text.extend(graph(self.rows).map(|picture| picture + "\n"));
+            for group in groups.iter().take(detail.lines) {
+                differences(&mut text, group, detail);
+            }
+        }
+        text
+    }
+
+    fn heading(&self) -> String {
+        let state = match (self.subject, Summary::of(self.rows, self.sigil).standing) {
+            (Subject::Closed, _) => "Closed without merging",
+            (Subject::Plan, Standing::Moving) => "Plan in progress",
+            (Subject::Plan, Standing::Failed) => "Plan with failures",
+            (Subject::Plan, _) => "Plan",
+            (Subject::Apply, Standing::Moving) => "Apply in progress",
+            (Subject::Apply, Standing::Parked) => "Apply waiting",
+            (Subject::Apply, Standing::Failed) => "Apply failed",
+            (Subject::Apply, Standing::Succeeded) => "Applied",
+        };
+        let (commit, branch) = (code(self.commit.short()), code(self.branch));
+        let link = if self.subject == Subject::Apply { "on" } else { "as merged into" };
+        let sum = match self.rows.len() {
+            0 => "No stack is affected.".to_owned(),
+            size => {
+                let plans = self.rows.iter().filter_map(|row| row.plan.as_ref());
+                let mut plans = plans.peekable();
+                let sum = plans.peek().is_some().then(|| format!(": {}", totals(plans)));
+                format!("**{}{}**", count(size, "instance"), sum.unwrap_or_default())
+            }
+        };
+        format!("### {state}: {commit} {link} {branch}\n\n{sum}")
+    }
+
+    fn table(&self, text: &mut String, groups: &[Group<'_>], detail: Detail) {
+        *text += "| Instance | Changes | State |\n| --- | --- | --- |\n";
+        for group in groups.iter().take(detail.lines) {
+            let Row { plan, stage, .. } = group.first;
+            let each = if group.rows.len() > 1 { " each" } else { "" };
+            let changes = plan.as_ref().map(|plan| totals([plan]) + each).unwrap_or_default();
+            let state = stage.describe(code, self.sigil);
+            let state = if stage.is_bad() { format!("**{state}**") } else { state };
+            _ = writeln!(text, "| {} | {changes} | {} |", cell(&group.title()), cell(&state));
+        }
+        let rest: usize = groups.iter().skip(detail.lines).map(|group| group.rows.len()).sum();
+        if rest > 0 {
+            _ = writeln!(text, "| and {rest} more | | |");
+        }
+        text.push('\n');
+    }
+
+    fn next_step(&self) -> &'static str {
+        let any = |test: fn(&Stage) -> bool| self.rows.iter().any(|row| test(&row.stage));
+        match self.subject {
+            Subject::Closed if any(|stage| *stage == Stage::Applied) => {
+                "What this request applied goes back to its branch's state.\n\n"
+            }
+            Subject::Apply if any(|stage| matches!(stage, Stage::Gated(_))) => {
+                "Comment `stackhook apply` to go ahead.\n\n"
+            }
+            Subject::Apply if any(Stage::is_bad) => {
+                "Push a fix, or comment `stackhook apply` to try again.\n\n"
+            }
+            Subject::Plan if any(|stage| *stage == Stage::Applied) => {
+                "This request holds what it applied until it is merged, closed or unlocked.\n\n"
+            }
+            _ => "",
+        }
+    }
+
+    fn warnings(&self, text: &mut String, detail: Detail) {
+        let mut whose = BTreeMap::<&str, Vec<&str>>::new();
+        for row in self.rows {
+            for warning in row.plan.iter().flat_map(|plan| &plan.warnings) {
+                whose.entry(warning).or_default().push(row.instance.label());
+            }
+        }
+        let mut block = Block::default();
+        for (warning, names) in whose.iter().take(detail.lines) {
+            let more =
+                if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { "".into() };
+            let name = names.first().copied().unwrap_or_default();
+            block.push(" ", &cut(&format!("{name}{more}: {warning}"), detail.cause));
+        }
+        for warning in self.warnings.iter().take(detail.names) {
+            block.push(" ", &cut(&warning.to_string(), detail.cause));
+        }
+        if !block.is_empty() {
+            _ = writeln!(text, "**Notes**\n\n{}", block.fenced("text"));
+        }
+    }
+}
+
+/// Every action that removes something or changes access. No level leaves out a removal.
+fn risks(text: &mut String, groups: &[Group<'_>], detail: Detail) {
+    let (mut removals, mut access) = (String::new(), Vec::new());
+    for group in groups {
+        let Some(plan) = &group.first.plan else { continue };
+        let mut lines = removal_lines(plan, detail.members > 0).peekable();
+        if lines.peek().is_some() {
+            _ = writeln!(removals, "- {}", members(group, detail));
+            lines.for_each(|line| _ = writeln!(removals, "  - {line}"));
+        }
+        let names = plan.actions.iter().filter(|action| action.security).map(|a| a.name.as_str());
+        let names = some_of(names, detail.names);
+        if !names.is_empty() {
+            access.push(format!("- {}: {names}\n", group.title()));
+        }
+    }
+    if !removals.is_empty() {
+        _ = writeln!(text, "**Risky actions**\n\n{removals}");
+    }
+    if !access.is_empty() {
+        access.truncate(detail.lines);
+        _ = writeln!(text, "**IAM and security group changes**\n\n{}", access.concat());
+    }
+}
+
+fn removal_lines(plan: &Plan, with_types: bool) -> impl Iterator<Item = String> {
+    let whole = match plan.effect {
+        Effect::Delete => Some("**delete the stack**, with all that is in it"),
+        Effect::Recreate => Some("**delete the stack and create it again**"),
+        _ => None,
+    };
+    let worth_a_line = move |data| plan.effect != Effect::Delete || data;
+    let actions = plan.actions.iter().filter(|action| removes(action.verb));
+    let actions = actions.filter(move |action| worth_a_line(action.data.is_some()));
+    whole.map(str::to_owned).into_iter().chain(actions.map(move |action| {
+        let stress = if action.data == Some(Data::Lost) { "**" } else { "" };
+        let kind =
+            if with_types { format!(" ({})", code(&action.resource_type)) } else { "".into() };
+        let (verb, name) = (verb(action.verb), code(&action.name));
+        format!("{stress}{verb}{stress} {name}{kind}{}", consequence(action))
+    }))
+}
+
+fn trouble(text: &mut String, groups: &[Group<'_>], detail: Detail) {
+    let explanations = groups.iter().filter_map(|group| {
+        let who = members(group, detail);
+        Some(match &group.first.stage {
+            Stage::Failed(cause) => {
+                format!("{who} failed:\n\n{}", quoted(&cut(cause, detail.cause)))
+            }
+            Stage::Behind(inputs) => format!(
+                "{who} is behind: the base branch has also changed {}. Update the branch.\n",
+                some_of(inputs.iter().map(String::as_str), detail.names)
+            ),
+            Stage::Gated(Gate::Unshown(names)) if !names.is_empty() => format!(
+                "{who} stopped before it changed anything. No request showed what happens to {}.\n",
+                some_of(names.iter().map(String::as_str), detail.names)
+            ),
+            _ => return None,
+        })
+    });
+    explanations.take(detail.lines).for_each(|explanation| _ = writeln!(text, "{explanation}"));
+}
+
+fn members(group: &Group<'_>, detail: Detail) -> String {
+    match group.rows.len() {
+        1 => group.title(),
+        _ => format!("{} ({})", group.title(), group.names(detail.names)),
+    }
+}
+
+fn differences(text: &mut String, group: &Group<'_>, detail: Detail) {
+    let mut body = String::new();
+    if group.rows.len() > 1 {
+        _ = writeln!(body, "{}\n", group.names(detail.names));
+    }
+    let mut written = Vec::new();
+    for row in group.rows.iter().take(detail.members) {
+        let block = row.plan.as_ref().map(|plan| diff(plan, detail.value)).unwrap_or_default();
+        let fenced = block.fenced("diff");
+        if block.is_empty() || (detail.members < usize::MAX && written.contains(&fenced)) {
+            continue;
+        }
+        if group.rows.len() > 1 {
+            _ = writeln!(body, "In {}:\n", code(row.instance.label()));
+        }
+        _ = writeln!(body, "{fenced}");
+        written.push(fenced);
+    }
+    if !body.is_empty() {
+        let changes = group.first.plan.as_ref().map(|plan| format!(": {}", totals([plan])));
+        let each = if group.rows.len() > 1 && changes.is_some() { " each" } else { "" };
+        let title = format!("{}{}{each}", group.html_title(), changes.unwrap_or_default());
+        _ = writeln!(text, "<details><summary>{title}</summary>\n\n{body}</details>\n");
+    }
+}
+
+/// The last resort, when the risky actions alone are too many: as many whole lines as fit.
+fn overflow(text: &str, room: usize) -> String {
+    const NOTICE: &str = "\n**There are more risky actions than fit here. Read the full plan.**\n";
+    let mut kept = String::new();
+    for line in text.lines().take_while(|line| !line.starts_with("```")) {
+        if kept.len() + line.len() + 1 + NOTICE.len() > room {
+            break;
+        }
+        _ = writeln!(kept, "{line}");
+    }
+    kept + NOTICE
+}
+
+/// The comment for a commit whose config or templates cannot be read.
+pub fn broken(commit: &Sha, problems: &[Problem]) -> String {
+    const SHOWN: usize = 20;
+    let mut block = Block::default();
+    for problem in problems.iter().take(SHOWN) {
+        block.push(" ", &cut(&problem.to_string(), 700));
+    }
+    if problems.len() > SHOWN {
+        block.push(" ", &format!("and {} more", problems.len() - SHOWN));
+    }
+    format!(
+        "{MARKER}\n### {} has {}\n\n{}\nNo stack was touched. `stackhook check` finds these offline.\n",
+        code(commit.short()),
+        count(problems.len(), "error"),
+        block.fenced("text"),
+    )
+}
+
+/// The comment for a fork's request that touches a stack.
+pub fn fork_note(commit: &Sha) -> String {
+    format!(
+        "{MARKER}\nThis request comes from a fork, so it is not planned by itself. A member who has \
+         read {} can ask for a plan by commenting `stackhook plan`.\n",
+        code(commit.short())
+    )
+}

@@ -1,0 +1,103 @@
+//! The issue that lists a repository's drift.
+
+use std::fmt::Write as _;
+
+use serde::{Deserialize, Serialize};
+
+use super::detail::value;
+use super::text::{cell, code, count, cut, quoted, some_of};
+use crate::drift::{Change, Drift};
+use crate::ids::InstanceId;
+
+/// The start of the issue's text.
+pub const MARKER: &str = "<!-- stackhook drift -->";
+
+/// The issue's title.
+pub const TITLE: &str = "stackhook: drift detected";
+
+/// What a scan found out about an instance that is not simply in order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    /// The instance.
+    pub instance: InstanceId,
+    /// What differs; or why the check failed.
+    pub result: Result<Drift, String>,
+}
+
+impl Finding {
+    /// Whether someone should look at it. Resources that cannot be checked are no such reason.
+    pub fn needs_attention(&self) -> bool {
+        !self.result.as_ref().is_ok_and(|drift| drift.resources.is_empty())
+    }
+}
+
+/// The issue's text, in at most `limit` bytes.
+pub fn issue(findings: &[&Finding], limit: usize) -> String {
+    let findings: Vec<_> = findings.iter().filter(|finding| finding.needs_attention()).collect();
+    let failed = findings.iter().filter(|finding| finding.result.is_err()).count();
+    let mut text = format!("{MARKER}\n");
+    if findings.is_empty() {
+        return text + "The last scan found no drift.\n";
+    }
+    let parts = [(findings.len() - failed, "drifted"), (failed, "could not be checked")];
+    let parts = parts.iter().filter(|(number, _)| *number > 0);
+    let parts: Vec<_> =
+        parts.map(|(n, what)| format!("{} {what}", count(*n, "instance"))).collect();
+    _ = writeln!(
+        text,
+        "**{}.** Undo the change, or put it in Git. This issue closes when a scan finds all in \
+         order; `stackhook drift` starts one.\n",
+        parts.join("; ")
+    );
+    let mut left_out = 0;
+    for finding in findings {
+        let section = section(finding);
+        if text.len() + section.len() + 200 <= limit {
+            text += &section;
+        } else {
+            left_out += 1;
+        }
+    }
+    if left_out > 0 {
+        _ = writeln!(text, "{left_out} more do not fit here. `stackhook drift` lists them all.");
+    }
+    text
+}
+
+fn section(finding: &Finding) -> String {
+    const LINES: usize = 50;
+    let mut text = format!("### {}\n\n", code(finding.instance.label()));
+    let drift = match &finding.result {
+        Ok(drift) => drift,
+        Err(cause) => return format!("{text}The check failed:\n\n{}\n", quoted(&cut(cause, 1000))),
+    };
+    let mut lines = Vec::new();
+    for resource in &drift.resources {
+        let name = format!("{} ({})", code(&resource.name), code(&resource.resource_type));
+        match &resource.change {
+            Change::Deleted => {
+                lines.push([name, String::new(), "present".into(), "**deleted**".into()])
+            }
+            Change::Modified(properties) if properties.is_empty() => {
+                lines.push([name, String::new(), String::new(), "modified".into()]);
+            }
+            Change::Modified(properties) => lines.extend(properties.iter().map(|property| {
+                let [expected, actual] =
+                    [&property.expected, &property.actual].map(|v| value(v, 200));
+                [name.clone(), code(&property.path), code(&expected), code(&actual)]
+            })),
+        }
+    }
+    text += "| Resource | Property | Expected | Actual |\n| --- | --- | --- | --- |\n";
+    for line in lines.iter().take(LINES) {
+        _ = writeln!(text, "| {} |", line.each_ref().map(|part| cell(part)).join(" | "));
+    }
+    if lines.len() > LINES {
+        _ = writeln!(text, "| and {} more | | | |", lines.len() - LINES);
+    }
+    if !drift.unchecked.is_empty() {
+        let names = some_of(drift.unchecked.iter().map(String::as_str), 10);
+        _ = writeln!(text, "\nCould not be checked: {names}.");
+    }
+    text + "\n"
+}

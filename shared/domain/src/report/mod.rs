@@ -1,0 +1,20 @@
+//! What people read: the comment on a request, issues, statuses and answers to commands.
+//!
+//! Text from a repository, a forge or AWS reaches Markdown only through [`text`].
+
+pub mod answer;
+mod comment;
+mod detail;
+pub mod drift;
+mod graph;
+mod group;
+mod row;
+mod summary;
+pub mod text;
+
+pub use comment::{MARKER, Report, Subject, broken, fork_note};
+pub use row::{Gate, Row, Stage, Wait};
+pub use summary::{Standing, Summary};
+
+#[cfg(test)]
+mod tests;

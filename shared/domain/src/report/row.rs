@@ -1,0 +1,169 @@
+//! Where one instance stands in a run.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::InstanceId;
+use crate::plan::Plan;
+
+/// One instance, as a report shows it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Row {
+    /// Its name.
+    pub instance: InstanceId,
+    /// Where it stands.
+    pub stage: Stage,
+    /// What will be done to it, or was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Plan>,
+    /// The instances that it comes after.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upstreams: Vec<InstanceId>,
+}
+
+/// Where an instance stands.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// It failed, for this cause.
+    Failed(String),
+    /// Both the request and its base branch changed these inputs.
+    Behind(Vec<String>),
+    /// It waits for `stackhook apply`.
+    Gated(Gate),
+    /// Someone cancelled it.
+    Cancelled,
+    /// It was left out, because this instance or target did not succeed.
+    Skipped(String),
+    /// It goes on by itself when this is over.
+    Waiting(Wait),
+    /// It is being planned; perhaps with a word from the engine.
+    Planning(Option<String>),
+    /// It is being applied; perhaps with a word from the engine.
+    Applying(Option<String>),
+    /// Its plan is ready.
+    Planned,
+    /// It left the config, and stays as it is with no owner.
+    Kept,
+    /// It was applied and seen to be live, or gone if it was to be deleted.
+    Applied,
+    /// Its inputs are those that are applied already.
+    UpToDate,
+}
+
+/// Why an apply waits for a command.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gate {
+    /// The rule `apply: manual`.
+    Manual,
+    /// The change came with fewer than this many approvals.
+    Approvals(u32),
+    /// These risky actions were shown on no request; none if it is the plan as a whole.
+    Unshown(Vec<String>),
+    /// It exists, stackhook does not own it, and the apply would change it.
+    Adoption,
+    /// The `for_each` that made it matches nothing any more.
+    Vanished,
+}
+
+/// What an instance waits for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    /// The end of this request's hold on it, or on an upstream.
+    Hold(u64),
+    /// An upstream that another branch has yet to deploy.
+    OtherBranch(InstanceId),
+    /// An apply by this request.
+    RequestAhead(u64),
+    /// An apply from this branch.
+    BranchAhead(String),
+    /// These checks on its commit.
+    Checks(Vec<String>),
+    /// Another instance of the run.
+    Instance(InstanceId),
+    /// Every instance on this target.
+    Target(String),
+    /// Its turn.
+    Turn,
+}
+
+impl Stage {
+    /// Whether it is over, and as it should be.
+    pub fn is_good(&self) -> bool {
+        matches!(self, Self::Planned | Self::Kept | Self::Applied | Self::UpToDate)
+    }
+
+    /// Whether it is over, and not as it should be.
+    pub fn is_bad(&self) -> bool {
+        matches!(self, Self::Failed(_) | Self::Behind(_) | Self::Cancelled | Self::Skipped(_))
+    }
+
+    /// Whether it waits for something that may take days.
+    pub fn is_parked(&self) -> bool {
+        matches!(self, Self::Gated(_) | Self::Waiting(Wait::Hold(_) | Wait::OtherBranch(_)))
+    }
+
+    /// Whether something is being done about it right now.
+    pub fn is_moving(&self) -> bool {
+        match self {
+            Self::Planning(_) | Self::Applying(_) => true,
+            // These two move only if what they wait for does, and that has a row of its own.
+            Self::Waiting(Wait::Instance(_) | Wait::Target(_)) => false,
+            Self::Waiting(_) => !self.is_parked(),
+            _ => false,
+        }
+    }
+
+    /// A few words. `quote` makes a name safe for where they go; `sigil` precedes a request.
+    pub fn describe(&self, quote: fn(&str) -> String, sigil: char) -> String {
+        match self {
+            Self::Failed(_) => "failed".into(),
+            Self::Behind(_) => "behind: update the branch".into(),
+            Self::Gated(gate) => format!("waits for {}: {gate}", quote("stackhook apply")),
+            Self::Cancelled => "cancelled".into(),
+            Self::Skipped(cause) => format!("skipped: {} did not succeed", quote(cause)),
+            Self::Waiting(wait) => wait.describe(quote, sigil),
+            Self::Planning(None) => "planning".into(),
+            Self::Applying(None) => "applying".into(),
+            Self::Planning(Some(note)) => format!("planning: {}", quote(note)),
+            Self::Applying(Some(note)) => format!("applying: {}", quote(note)),
+            Self::Planned => "planned".into(),
+            Self::Kept => "removed from the config: kept as it is, and no longer managed".into(),
+            Self::Applied => "applied".into(),
+            Self::UpToDate => "up to date".into(),
+        }
+    }
+}
+
+impl std::fmt::Display for Gate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Manual => f.write_str("the rules make it manual"),
+            Self::Approvals(needed) => {
+                let approvals = super::text::count(*needed as usize, "approval");
+                write!(f, "it lacks {approvals}, so someone other than its author must confirm")
+            }
+            Self::Unshown(_) => f.write_str("no request showed this, so confirm it"),
+            Self::Adoption => f.write_str("it exists already, and adopting it would change it"),
+            Self::Vanished => f.write_str("its for_each matches nothing, so confirm the removal"),
+        }
+    }
+}
+
+impl Wait {
+    fn describe(&self, quote: fn(&str) -> String, sigil: char) -> String {
+        match self {
+            Self::Hold(number) => format!("waits for the hold of {sigil}{number} to end"),
+            Self::OtherBranch(upstream) => {
+                format!("waits for {}, which follows another branch", quote(upstream.label()))
+            }
+            Self::RequestAhead(number) => format!("queued behind the apply of {sigil}{number}"),
+            Self::BranchAhead(branch) => format!("queued behind an apply from {}", quote(branch)),
+            Self::Checks(names) => format!("waits for the checks {}", quote(&names.join(", "))),
+            Self::Instance(upstream) => format!("waits for {}", quote(upstream.label())),
+            Self::Target(target) => format!("waits for the target {}", quote(target)),
+            Self::Turn => "queued".into(),
+        }
+    }
+}
