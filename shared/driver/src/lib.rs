@@ -2,4 +2,18 @@
 //!
 //! It uses no runtime, SDK, spawned task or hash order, so it also runs in a seeded simulation.
 
+mod dispatch;
+mod error;
+mod instance;
+mod names;
+mod operation;
+pub mod operator;
+mod platform;
 pub mod ports;
+mod record;
+pub mod scheduler;
+
+pub use dispatch::{DispatchSettings, Dispatcher};
+pub use error::Error;
+pub use operation::{Worker, WorkerSettings};
+pub use platform::Platform;

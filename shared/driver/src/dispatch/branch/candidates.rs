@@ -1,0 +1,234 @@
+//! Which instances a new head, a changed output or an ended hold brings into the run. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stackhook_domain::ids::{Identity, InstanceId, Sha};
+use stackhook_domain::report::Stage;
+use stackhook_domain::rules::Rules;
+use stackhook_domain::time::Timestamp;
+use stackhook_domain::workspace::{Input, Instance, Workspace};
+
+use super::Branch;
+use super::entry::{Cause, Consent, Entry, Goal, State};
+use crate::dispatch::charter::Charter;
+use crate::dispatch::ledger::{Ledger, Line, entry_of, upstreams};
+
+/// Removals come after all that stays.
+const AFTER_ALL: usize = usize::MAX;
+
+/// A branch's step from one valid head to the next.
+pub(super) struct Move<'a> {
+    pub workspace: &'a Workspace,
+    /// Only if a rule asks for approvals.
+    pub old_workspace: Option<&'a Workspace>,
+    pub before: &'a Ledger,
+    pub after: &'a Ledger,
+    /// The charters that the new head cannot loosen; its predecessor's comes first.
+    pub charters: &'a [&'a Charter],
+    pub head: &'a Sha,
+    pub generation: u64,
+    pub now: Timestamp,
+}
+
+impl Move<'_> {
+    /// Those of an instance's inputs, old and new, that differ. All, if that cannot be told.
+    fn changed_inputs(&self, identity: &Identity, id: &InstanceId) -> BTreeSet<Input> {
+        let versions = [Some(self.workspace), self.old_workspace].into_iter().flatten();
+        let inputs = versions
+            .filter_map(|workspace| workspace.by_identity(identity))
+            .flat_map(|i| &i.inputs);
+        let differs = |input: &&Input| {
+            self.old_workspace.and_then(|old| old.fingerprint(input))
+                != self.workspace.fingerprint(input)
+        };
+        let changed: BTreeSet<_> = inputs.filter(differs).cloned().collect();
+        // Something made it differ, such as another stack's name: its entry answers for that.
+        if changed.is_empty() { [Input::Entry(entry_of(id).to_owned())].into() } else { changed }
+    }
+}
+
+impl Branch {
+    /// Brings in what differs between two heads, and says whether anything does.
+    pub(super) fn take_in(&mut self, step: &Move<'_>) -> bool {
+        let tracks = step.charters.iter().any(|charter| charter.asks_for_approvals())
+            || self.basis.as_ref().is_some_and(|basis| basis.charter.asks_for_approvals());
+        let mut reached = BTreeMap::<&InstanceId, BTreeSet<Input>>::new();
+        let ours =
+            step.workspace.instances().iter().filter(|i| step.after.0.contains_key(&i.identity));
+        for (position, instance) in ours.enumerate() {
+            let identity = &instance.identity;
+            let differs = step.before.differs(instance);
+            let mut inherited =
+                instance.upstreams.iter().filter_map(|id| reached.get(id)).peekable();
+            let former = step.before.name_of(identity);
+            let rules = || {
+                step.charters
+                    .iter()
+                    .fold(instance.rules.clone(), |r, c| c.bind(&r, instance, former))
+            };
+            if differs || inherited.peek().is_some() {
+                let mut inputs: BTreeSet<_> = inherited.flatten().cloned().collect();
+                if differs && tracks {
+                    inputs.extend(step.changed_inputs(identity, &instance.id));
+                }
+                self.change(identity, &instance.id, rules(), &inputs, differs, step);
+                reached.insert(&instance.id, inputs);
+            } else if let Some(entry) = self.entries.get_mut(identity) {
+                entry.rules = entry.rules.strictest(&instance.rules);
+            }
+            if let Some(entry) = self.entries.get_mut(identity) {
+                entry.place(step.workspace, instance, position);
+            }
+            if differs {
+                instance.inputs.iter().for_each(|input| self.pushed.add_input(input));
+            }
+        }
+        let dependents = step.before.dependents();
+        let gone: Vec<_> =
+            step.before.0.iter().filter(|(id, _)| !step.after.0.contains_key(*id)).collect();
+        for &(identity, line) in &gone {
+            let first = dependents.get(identity).cloned().unwrap_or_default();
+            self.take_out(identity, line, first, tracks, step);
+        }
+        !reached.is_empty() || !gone.is_empty()
+    }
+
+    fn take_out(
+        &mut self,
+        identity: &Identity,
+        line: &Line,
+        mut first: Vec<Identity>,
+        tracks: bool,
+        step: &Move<'_>,
+    ) {
+        let id = &line.instance;
+        let goal = match step.workspace.by_identity(identity) {
+            // Its target follows another branch now, which takes it over as it is.
+            Some(instance) if instance.id.target() == id.target() => {
+                self.unsettle(identity, true);
+                self.entries.remove(identity);
+                return;
+            }
+            Some(_) => Goal::Elsewhere,
+            None if step.workspace.targets.contains_key(id.target())
+                && !self.follows(id.target()) =>
+            {
+                Goal::Elsewhere
+            }
+            None => Goal::Absent { vanished: step.workspace.empty_for_each.contains(entry_of(id)) },
+        };
+        let own = Charter::rules_of_removed(step.workspace, id, step.charters.first().copied());
+        let rules = step
+            .charters
+            .iter()
+            .fold(own, |rules, charter| rules.strictest(&charter.rules_for(id)));
+        let inputs = if tracks { step.changed_inputs(identity, id) } else { BTreeSet::new() };
+        // Under a new physical name, the new one is made before the old one goes.
+        first.extend(step.workspace.get(id).map(|successor| successor.identity.clone()));
+        first.retain(|other| other != identity);
+        let entry = self.change(identity, id, rules, &inputs, true, step);
+        (entry.goal, entry.first, entry.position) = (goal, first, AFTER_ALL);
+    }
+
+    /// Notes that `step` changes an instance, or with `own` false only an upstream of it.
+    fn change(
+        &mut self,
+        identity: &Identity,
+        id: &InstanceId,
+        rules: Rules,
+        inputs: &BTreeSet<Input>,
+        own: bool,
+        step: &Move<'_>,
+    ) -> &mut Entry {
+        self.unsettle(identity, own);
+        self.pushed.add_instance(identity);
+        let fresh = || Entry::new(id.clone(), step.head, step.now, rules.clone());
+        let entry = self.entries.entry(identity.clone()).or_insert_with(fresh);
+        entry.rules = entry.rules.strictest(&rules);
+        entry.consent = Consent::None;
+        entry.change.since = step.now;
+        entry.change.inputs.extend(inputs.iter().cloned());
+        entry.change.generations.extend((!inputs.is_empty()).then_some(step.generation));
+        if own {
+            (entry.cause, entry.change.commit) = (Cause::Changed, step.head.clone());
+            entry.last = None;
+            entry.set_plan(None);
+        }
+        entry
+    }
+
+    /// Drops the entries that are live. Should one change again, its past allows nothing more.
+    pub(super) fn forget_live(&mut self) {
+        self.record_results();
+        self.entries.retain(|_, entry| !entry.is_live());
+    }
+
+    /// A commit that changes no instance is a way to try again.
+    pub(super) fn retry_failures(&mut self) {
+        for entry in self.entries.values_mut() {
+            if matches!(entry.state, State::Resting(Stage::Failed(_) | Stage::Cancelled)) {
+                (entry.last, entry.state) = (None, State::Undecided);
+            }
+        }
+    }
+
+    pub(super) fn follows(&self, target: &str) -> bool {
+        self.basis.as_ref().is_some_and(|basis| basis.targets.contains(target))
+    }
+
+    /// Brings in `roots` and all that is downstream of them, without a change in Git.
+    /// `changed` are those among them whose inputs are known to differ.
+    pub(super) fn reconsider(
+        &mut self,
+        workspace: &Workspace,
+        roots: &BTreeSet<Identity>,
+        changed: &BTreeSet<Identity>,
+        now: Timestamp,
+    ) {
+        let Some(commit) = self.basis.as_ref().map(|basis| basis.commit.clone()) else { return };
+        let mut reached = BTreeSet::new();
+        let ours: Vec<_> =
+            workspace.instances().iter().filter(|i| self.follows(i.id.target())).collect();
+        for (position, instance) in ours.into_iter().enumerate() {
+            let identity = &instance.identity;
+            if roots.contains(identity) || instance.upstreams.iter().any(|id| reached.contains(id))
+            {
+                reached.insert(&instance.id);
+                let fresh =
+                    || Entry::new(instance.id.clone(), &commit, now, instance.rules.clone());
+                let entry = self.entries.entry(identity.clone()).or_insert_with(fresh);
+                entry.place(workspace, instance, position);
+                entry.state = State::Undecided;
+                if changed.contains(identity) {
+                    entry.cause = Cause::Changed;
+                }
+            }
+        }
+    }
+
+    /// Brings in something that a request created, and that the branch does not have.
+    pub(super) fn reconsider_stray(
+        &mut self,
+        identity: &Identity,
+        id: &InstanceId,
+        first: Vec<Identity>,
+        now: Timestamp,
+    ) {
+        let Some(basis) = &self.basis else { return };
+        let fresh = || Entry {
+            goal: Goal::Absent { vanished: false },
+            position: AFTER_ALL,
+            first,
+            ..Entry::new(id.clone(), &basis.commit, now, basis.charter.rules_for(id))
+        };
+        self.entries.entry(identity.clone()).or_insert_with(fresh).state = State::Undecided;
+    }
+}
+
+impl Entry {
+    fn place(&mut self, workspace: &Workspace, instance: &Instance, position: usize) {
+        self.instance = instance.id.clone();
+        (self.goal, self.position, self.first) =
+            (Goal::Present, position, upstreams(workspace, instance));
+    }
+}

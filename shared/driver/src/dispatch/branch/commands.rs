@@ -1,0 +1,225 @@
+//! The commands on a merged request, or on the branch's issue.
+
+use std::collections::BTreeSet;
+
+use stackhook_domain::command::Verb;
+use stackhook_domain::ids::{Identity, InstanceId, Sha, Thread};
+use stackhook_domain::report::answer::{Answer, Refusal};
+use stackhook_domain::report::{Gate, Stage};
+use stackhook_domain::risk::Shown;
+
+use super::entry::{Consent, Entry, Outcome, State};
+use super::{Branch, Run};
+use crate::dispatch::access::Access;
+use crate::dispatch::conversation::{Instruction, vet};
+use crate::error::Result;
+use crate::operation::Signal;
+use crate::ports::forge::ForgeError;
+
+const INSTRUCTIONS_KEPT: usize = 100;
+
+type Judged<T> = std::result::Result<T, Refusal>;
+
+impl Run<'_> {
+    /// Carries out the commands that are new, and says whether there were any.
+    pub(super) async fn obey(&self, state: &mut Branch) -> Result<bool> {
+        let cx = &self.cx;
+        if let Some(thread) = state.issue.id.filter(|_| state.listener.due).map(Thread::Issue) {
+            for comment in state.listener.unheard(cx, thread).await? {
+                match vet(cx, thread, &comment).await? {
+                    Ok(instruction) => state.instructions.push(instruction),
+                    Err((cue, answer)) => state.replies.push(cx, cue, &answer),
+                }
+                state.listener.mark_heard(&comment);
+            }
+        }
+        state.listener.due = false;
+        // A command may be about a merge that the head does not show yet.
+        if state.instructions.is_empty() || state.lagging > 0 {
+            return Ok(false);
+        }
+        while let Some(instruction) = state.instructions.first().cloned() {
+            if !state.obeyed.contains(&instruction.cue) {
+                let answer = self.carry_out(state, &instruction).await?;
+                state.replies.push(cx, instruction.cue, &answer.unwrap_or_else(Answer::Refused));
+                state.obeyed.push_back(instruction.cue);
+                state.obeyed.drain(..state.obeyed.len().saturating_sub(INSTRUCTIONS_KEPT));
+            }
+            state.instructions.remove(0);
+        }
+        Ok(true)
+    }
+
+    async fn carry_out(
+        &self,
+        state: &mut Branch,
+        instruction: &Instruction,
+    ) -> Result<Judged<Answer>> {
+        let verb = instruction.command.verb;
+        let chosen = match verb {
+            Verb::Apply if !state.broken.is_empty() => Err(Refusal::Broken),
+            Verb::Apply => state.select(instruction, |entry| !entry.is_live()),
+            Verb::Cancel => {
+                state.select(instruction, |entry| !entry.is_live() && !entry.has_failed())
+            }
+            Verb::Plan | Verb::Unlock | Verb::Help => Err(Refusal::Merged),
+        };
+        let chosen = match chosen {
+            Ok(chosen) => chosen,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let (mut access, user) = (Access::default(), &instruction.user);
+        let entries = chosen.iter().filter_map(|identity| state.entries.get(identity));
+        let entries: Vec<_> = entries.collect();
+        for entry in &entries {
+            if !access.includes(&self.cx, &entry.rules.appliers, user).await? {
+                return Ok(Err(Refusal::NotAnApplier(user.login.clone(), entry.instance.clone())));
+            }
+        }
+        let names: Vec<InstanceId> = entries.iter().map(|entry| entry.instance.clone()).collect();
+        if verb == Verb::Cancel {
+            chosen.iter().for_each(|identity| state.cancel(identity));
+            return Ok(Ok(Answer::Cancelling(names)));
+        }
+        let consents = match self.consents(state, &chosen, instruction, &mut access).await? {
+            Ok(consents) => consents,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        for (identity, consent) in chosen.iter().zip(consents) {
+            state
+                .entries
+                .entry(identity.clone())
+                .and_modify(|entry| entry.allow(consent, instruction));
+        }
+        if let Thread::Request(number) = instruction.cue.thread {
+            let now = self.cx.now();
+            state.audiences.entry(number).and_modify(|audience| audience.merged.board.restart(now));
+        }
+        Ok(Ok(Answer::Applying(names)))
+    }
+
+    /// What the writer's `stackhook apply` amounts to for each of `chosen`.
+    async fn consents(
+        &self,
+        state: &Branch,
+        chosen: &[Identity],
+        instruction: &Instruction,
+        access: &mut Access,
+    ) -> Result<Judged<Vec<Consent>>> {
+        let Instruction { cue, user, .. } = instruction;
+        let own_merge = match cue.thread {
+            Thread::Request(number) => {
+                state.audiences.get(&number).map(|audience| &audience.merged.commit)
+            }
+            Thread::Issue(_) => None,
+        };
+        let (mut consents, mut cleared) = (Vec::new(), BTreeSet::new());
+        for identity in chosen {
+            let Some(entry) = state.entries.get(identity) else { continue };
+            if !cue.follows(entry.change.since) && own_merge != Some(&entry.change.commit) {
+                return Ok(Err(Refusal::ChangedSince));
+            }
+            let countersigns = entry.rules.approvals.is_some_and(|needed| needed > 0)
+                && access.includes(&self.cx, &entry.rules.approvers, user).await?
+                && !self.is_author(state, identity, entry, &user.login, &mut cleared).await?;
+            if !countersigns
+                && matches!(entry.state, State::Resting(Stage::Gated(Gate::Approvals(_))))
+            {
+                return Ok(Err(Refusal::NotAnApprover(user.login.clone(), entry.instance.clone())));
+            }
+            consents.push(if countersigns { Consent::Countersigned } else { Consent::Given });
+        }
+        Ok(Ok(consents))
+    }
+
+    /// Whether `login` opened one of the requests behind the change, or made one of its pushes.
+    /// `cleared` are the commits that are known not to be theirs.
+    async fn is_author(
+        &self,
+        state: &Branch,
+        identity: &Identity,
+        entry: &Entry,
+        login: &str,
+        cleared: &mut BTreeSet<Sha>,
+    ) -> Result<bool> {
+        let is_them = |other: &str| other.eq_ignore_ascii_case(login);
+        let mut audiences =
+            state.audiences.values().filter(|audience| audience.open.contains_key(identity));
+        if audiences.any(|audience| is_them(&audience.merged.author.login)) {
+            return Ok(true);
+        }
+        let is_merge = |commit: &Sha| {
+            state.audiences.values().any(|audience| audience.merged.commit == *commit)
+        };
+        for landed in &state.recent {
+            let concerns =
+                entry.change.generations.contains(&landed.generation) && !is_merge(&landed.commit);
+            if !concerns || cleared.contains(&landed.commit) {
+                continue;
+            }
+            let people = match self.cx.forge.commit_people(self.cx.repo(), &landed.commit).await {
+                Err(ForgeError::NotFound(_)) => Vec::new(),
+                people => people?,
+            };
+            if people.iter().chain(&landed.pusher).any(|person| is_them(person)) {
+                return Ok(true);
+            }
+            cleared.insert(landed.commit.clone());
+        }
+        Ok(false)
+    }
+}
+
+impl Branch {
+    /// The entries that the command names, among those that its thread shows.
+    fn select(
+        &self,
+        instruction: &Instruction,
+        eligible: impl Fn(&Entry) -> bool,
+    ) -> Judged<Vec<Identity>> {
+        let shown_there = |identity: &Identity| match instruction.cue.thread {
+            Thread::Request(number) => {
+                self.audiences.get(&number).is_some_and(|a| a.open.contains_key(identity))
+            }
+            Thread::Issue(_) => !self.has_audience(identity),
+        };
+        let candidates = self
+            .ordered()
+            .into_iter()
+            .filter(|(identity, entry)| shown_there(identity) && eligible(entry));
+        let candidates: Vec<_> =
+            candidates.map(|(identity, entry)| (&entry.instance, identity.clone())).collect();
+        if candidates.is_empty() {
+            return Err(Refusal::NothingTo(instruction.command.verb.word()));
+        }
+        instruction.command.stacks.pick(candidates).map_err(Refusal::NoSuchStack)
+    }
+
+    fn cancel(&mut self, identity: &Identity) {
+        let Some(entry) = self.entries.get_mut(identity) else { return };
+        self.crew.signal(identity, Signal::Cancel);
+        entry.last = Some((entry.asked, Outcome::Cancelled));
+        // An operation says itself how it ended.
+        if entry.state != State::Running {
+            entry.state = State::Resting(Stage::Cancelled);
+        }
+    }
+}
+
+impl Entry {
+    fn has_failed(&self) -> bool {
+        matches!(self.state, State::Resting(Stage::Failed(_) | Stage::Cancelled))
+    }
+
+    /// Passes the gates, confirms the plan that the writer could read, and tries again.
+    fn allow(&mut self, consent: Consent, instruction: &Instruction) {
+        self.consent = self.consent.max(consent);
+        let was_read = self.displayed.is_some_and(|displayed| instruction.cue.follows(displayed));
+        if let Some(plan) = self.plan.as_ref().filter(|_| was_read) {
+            self.shown.extend(Shown::of(plan));
+        }
+        if self.state != State::Running {
+            (self.last, self.state) = (None, State::Undecided);
+        }
+    }
+}

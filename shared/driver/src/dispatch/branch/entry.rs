@@ -1,0 +1,218 @@
+//! One instance that a branch has to converge.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use stackhook_domain::digest::Digest;
+use stackhook_domain::ids::{Identity, InstanceId, Sha};
+use stackhook_domain::plan::Plan;
+use stackhook_domain::report::{Gate, Row, Stage, Wait};
+use stackhook_domain::risk::Shown;
+use stackhook_domain::rules::Rules;
+use stackhook_domain::time::Timestamp;
+use stackhook_domain::workspace::Input;
+
+use super::Branch;
+use crate::dispatch::crew::{Assignment, Crew};
+use crate::operation::{Ending, Signal};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub instance: InstanceId,
+    /// Its place in the apply order.
+    pub(super) position: usize,
+    /// What goes first: its upstreams, or for a removal what used to depend on it.
+    pub(super) first: Vec<Identity>,
+    pub(super) cause: Cause,
+    pub(super) goal: Goal,
+    /// Those of the basis, and of every commit since it was last live.
+    pub(super) rules: Rules,
+    pub(super) change: Change,
+    pub(super) shown: Shown,
+    pub(super) consent: Consent,
+    /// The input digest that the operation in flight is about.
+    pub(super) asked: Option<Digest>,
+    /// How the last operation ended, and for which input digest.
+    pub(super) last: Option<(Option<Digest>, Outcome)>,
+    pub(super) plan: Option<Plan>,
+    /// Since when people can read that plan, by the forge's clock.
+    pub(super) displayed: Option<Timestamp>,
+    pub(super) state: State,
+}
+
+/// Why it is in the run. Later variants weigh more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Cause {
+    /// It may well be as it should.
+    Recheck,
+    /// Its sources, or an output that it uses, changed.
+    Changed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Goal {
+    Present,
+    /// It left the config.
+    Absent {
+        /// Whether its whole `for_each` did.
+        vanished: bool,
+    },
+    /// It is still in the config, under a target that is not the branch's and has another name.
+    Elsewhere,
+}
+
+/// What has happened to it in Git since it was last live.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Change {
+    /// The head that changed it last, and when stackhook saw that.
+    pub commit: Sha,
+    pub since: Timestamp,
+    /// The rest is kept only under the rule `approvals`. The inputs include its upstreams'.
+    pub inputs: BTreeSet<Input>,
+    pub generations: BTreeSet<u64>,
+}
+
+/// What commands have allowed since it last changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Consent {
+    #[default]
+    None,
+    Given,
+    /// By someone whose approval of the change would count.
+    Countersigned,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Outcome {
+    /// Its plan was made, to be shown at a gate.
+    Previewed,
+    Unconfirmed(Gate),
+    Applied,
+    Failed(String),
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum State {
+    /// Its record has to be read.
+    Undecided,
+    /// It waits for other instances of the run, or is skipped because of them.
+    Blocked(Stage),
+    /// It has waited since this time for something that sends no message.
+    Polling(Wait, Timestamp),
+    Ready(Assignment),
+    Running,
+    /// Nothing happens to it until a commit, a command or a hold's end has it decided anew.
+    Resting(Stage),
+}
+
+impl Entry {
+    pub(super) fn new(instance: InstanceId, commit: &Sha, now: Timestamp, rules: Rules) -> Self {
+        let (inputs, generations) = Default::default();
+        Self {
+            instance,
+            position: 0,
+            first: Vec::new(),
+            cause: Cause::Recheck,
+            goal: Goal::Present,
+            rules,
+            change: Change { commit: commit.clone(), since: now, inputs, generations },
+            shown: Shown::default(),
+            consent: Consent::None,
+            asked: None,
+            last: None,
+            plan: None,
+            displayed: None,
+            state: State::Undecided,
+        }
+    }
+
+    pub(crate) fn stage(&self, identity: &Identity, crew: &Crew) -> Stage {
+        match &self.state {
+            State::Undecided | State::Ready(_) => Stage::Waiting(Wait::Turn),
+            State::Polling(wait, _) => Stage::Waiting(wait.clone()),
+            State::Running => crew.stage(identity),
+            State::Blocked(stage) | State::Resting(stage) => stage.clone(),
+        }
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        matches!(&self.state, State::Resting(stage) if stage.is_good())
+    }
+
+    /// Whether only a person can get it going again.
+    pub(super) fn is_stuck(&self) -> bool {
+        matches!(self.state, State::Resting(Stage::Failed(_) | Stage::Cancelled | Stage::Gated(_)))
+    }
+
+    pub(super) fn set_plan(&mut self, plan: Option<Plan>) {
+        if self.plan != plan {
+            (self.plan, self.displayed) = (plan, None);
+        }
+    }
+}
+
+impl Branch {
+    /// Takes in how the operation on `identity` ended.
+    pub(super) fn conclude(&mut self, identity: &Identity, ending: Ending) {
+        let Some(entry) = self.entries.get_mut(identity) else { return };
+        let current = entry.state == State::Running;
+        let mut outputs_changed = false;
+        let (outcome, plan) = match ending {
+            Ending::Planned(plan) => (Some(Outcome::Previewed), Some(plan)),
+            Ending::Unconfirmed { plan, gate } => (Some(Outcome::Unconfirmed(gate)), Some(plan)),
+            Ending::Failed { cause, plan } => (Some(Outcome::Failed(cause)), plan),
+            Ending::Applied { plan, outputs_changed: changed } => {
+                outputs_changed = changed;
+                (Some(Outcome::Applied), Some(plan))
+            }
+            // A cancel is noted when it is given.
+            _ => (None, None),
+        };
+        if current {
+            let applied = outcome == Some(Outcome::Applied);
+            entry.state = if applied { State::Resting(Stage::Applied) } else { State::Undecided };
+        }
+        if let Some(outcome) = outcome {
+            entry.last = Some((entry.asked, outcome));
+            entry.set_plan(plan);
+        }
+        self.applied.add_instance(identity);
+        if outputs_changed {
+            self.new_outputs.insert(identity.clone());
+        }
+    }
+
+    /// Has `identity` decided anew. An operation on it goes on unless it is `superseded`.
+    pub(super) fn unsettle(&mut self, identity: &Identity, superseded: bool) {
+        if let Some(entry) = self.entries.get_mut(identity) {
+            entry.state = State::Undecided;
+        }
+        if superseded {
+            self.crew.signal(identity, Signal::Supersede);
+        }
+    }
+
+    pub(super) fn row(&self, identity: &Identity, entry: &Entry) -> Row {
+        let first = entry.first.iter().filter_map(|first| self.entries.get(first));
+        let stage = entry.stage(identity, &self.crew);
+        Row {
+            instance: entry.instance.clone(),
+            plan: entry.plan.clone().filter(|_| stage != Stage::UpToDate),
+            stage,
+            upstreams: first.map(|first| first.instance.clone()).collect(),
+        }
+    }
+
+    /// The entries in apply order.
+    pub(super) fn ordered(&self) -> Vec<(&Identity, &Entry)> {
+        let mut entries: Vec<_> = self.entries.iter().collect();
+        entries.sort_by_key(|(_, entry)| entry.position);
+        entries
+    }
+}

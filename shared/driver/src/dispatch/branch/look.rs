@@ -1,0 +1,228 @@
+//! Reads a branch's head from the forge, and starts a generation when it has moved.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use stackhook_domain::digest::Digest;
+use stackhook_domain::ids::Sha;
+use stackhook_domain::message::Message;
+use stackhook_domain::problem::Problem;
+use stackhook_domain::workspace::Workspace;
+
+use super::candidates::Move;
+use super::{Announced, Basis, Branch, Landed, Run, charter, config_deleted};
+use crate::dispatch::charter::Charter;
+use crate::dispatch::context::Timers;
+use crate::dispatch::ledger::Ledger;
+use crate::dispatch::library::Reading;
+use crate::dispatch::repo::{self, Repository};
+use crate::dispatch::watch::Topics;
+use crate::error::{Error, Result};
+use crate::names::{self, RunId};
+use crate::ports::forge::ForgeError;
+use crate::record::{Stowed, encode, notify};
+
+/// How often the forge is asked again for a commit that was announced.
+const COMMIT_PATIENCE: u32 = 3;
+/// How long applies wait to hear what the request behind the head showed.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
+const COMMITS_KEPT: usize = 100;
+const PROBLEMS_KEPT: usize = 100;
+
+impl Run<'_> {
+    pub(super) async fn look(&self, state: &mut Branch, timers: &mut Timers) -> Result<()> {
+        if !state.look {
+            return Ok(());
+        }
+        let cx = &self.cx;
+        let default = cx.forge.default_branch(cx.repo()).await?;
+        let authority = match self.name == default {
+            true => None,
+            false => Some(charter(cx.platform, cx.repo(), &default).await?),
+        };
+        let followed = authority.as_ref().is_none_or(|charter| charter.is_followed(&self.name));
+        let head = match followed || state.basis.is_some() {
+            true => cx.forge.branch_head(cx.repo(), &self.name).await?,
+            false => None,
+        };
+        let Some(head) = head else {
+            state.announced.clear();
+            state.look = false;
+            return Ok(());
+        };
+        let granted = authority.as_ref().map(|charter| encode("a charter", charter)).transpose()?;
+        let granted = granted.map(Digest::of);
+        if state.head.as_ref() != Some(&head) || state.authority != granted {
+            self.move_to(state, &head, authority).await?;
+            state.authority = granted;
+        }
+        self.place_announced(state, &head).await?;
+        state.look = !state.announced.is_empty();
+        timers.at(state.look.then(|| cx.now() + Duration::from_secs(1)));
+        Ok(())
+    }
+
+    /// It reads first and changes the state last, so that a failure changes nothing.
+    async fn move_to(
+        &self,
+        state: &mut Branch,
+        head: &Sha,
+        authority: Option<Charter>,
+    ) -> Result<()> {
+        let cx = &self.cx;
+        let is_new = state.head.as_ref() != Some(head);
+        let merged = async {
+            if is_new {
+                cx.forge.merged_request(cx.repo(), &self.name, head).await
+            } else {
+                Ok(None)
+            }
+        };
+        let (reading, merged) = futures::join!(cx.library.at(cx.repo(), head), merged);
+        let (reading, merged) = (reading?, merged?.filter(|number| !state.merged.contains(number)));
+        if let Some(number) = merged.filter(|_| state.arrivals.is_empty()) {
+            // Its own hook may be late, or lost.
+            cx.platform
+                .hint([Message::Request { repo: cx.repo().clone(), number, head: None }])
+                .await?;
+        }
+        let broken = match reading {
+            Reading::NoConfig if state.basis.is_some() => vec![config_deleted()],
+            Reading::NoConfig => Vec::new(),
+            Reading::Invalid(problems) => {
+                problems.into_iter().filter(Problem::is_error).take(PROBLEMS_KEPT).collect()
+            }
+            Reading::Workspace(workspace) => {
+                self.rebase(state, head, &workspace, authority.as_ref(), is_new).await?;
+                Vec::new()
+            }
+        };
+        if state.broken != broken {
+            state.pushed = Topics::everything();
+        }
+        let now = cx.now();
+        state.generation += 1;
+        (state.head, state.broken, state.moved) = (Some(head.clone()), broken, now);
+        state.expected = merged.map(|number| (number, now + HANDOVER_PATIENCE));
+        if is_new {
+            state.land(head, None);
+        }
+        Ok(())
+    }
+
+    /// Makes `workspace` the basis, and what differs from the last one due.
+    async fn rebase(
+        &self,
+        state: &mut Branch,
+        head: &Sha,
+        workspace: &Workspace,
+        authority: Option<&Charter>,
+        is_new: bool,
+    ) -> Result<()> {
+        let cx = &self.cx;
+        let charter = Charter::of(workspace);
+        let targets = charter.targets_of(&self.name, authority);
+        let ledger = Ledger::of(workspace, &targets);
+        let before = match &state.basis {
+            Some(basis) => basis.ledger.load(cx.platform).await?,
+            None => {
+                let key = RunId::Repo(cx.repo().clone()).key();
+                notify::<Repository>(cx.platform, &key, repo::Notice::Register).await?;
+                Ledger::default()
+            }
+        };
+        let old_charter = state.basis.as_ref().map(|basis| basis.charter.clone());
+        let charters: Vec<_> = old_charter.iter().chain(authority).collect();
+        let needs_approvals =
+            charters.iter().copied().chain([&charter]).any(Charter::asks_for_approvals);
+        let previous = state.basis.as_ref().map(|basis| basis.commit.clone());
+        let old_workspace = match previous.as_ref().filter(|_| needs_approvals) {
+            Some(commit) => self.workspace_if_readable(commit).await?,
+            None => None,
+        };
+        let (key, unique) = (cx.run.key(), cx.platform.clock.random());
+        let stowed =
+            Stowed::new(cx.platform, &ledger, |_| names::spill(&key, format!("ledger-{unique}")))
+                .await?;
+
+        if authority.is_none() && old_charter.as_ref() != Some(&charter) {
+            let others = old_charter.iter().flat_map(Charter::branches).chain(charter.branches());
+            for other in others.filter(|other| *other != self.name) {
+                state.neighbours.entry(other.to_owned()).or_default();
+            }
+        }
+        state.forget_live();
+        let old_workspace = old_workspace.as_deref();
+        let (commit, now, generation) = (head.clone(), cx.now(), state.generation + 1);
+        let basis = Basis { commit, previous, ledger: stowed, charter, targets };
+        let retired = state.basis.replace(basis);
+        state
+            .retired
+            .extend(retired.as_ref().and_then(|basis| basis.ledger.object()).map(str::to_owned));
+        let change = Move {
+            workspace,
+            old_workspace,
+            before: &before,
+            after: &ledger,
+            charters: &charters,
+            head,
+            generation,
+            now,
+        };
+        if !state.take_in(&change) && is_new {
+            state.retry_failures();
+        }
+        Ok(())
+    }
+
+    /// A commit that a force push has dropped may be gone from the forge.
+    pub(super) async fn workspace_if_readable(
+        &self,
+        commit: &Sha,
+    ) -> Result<Option<Arc<Workspace>>> {
+        match self.cx.library.at(self.cx.repo(), commit).await {
+            Err(Error::Forge(ForgeError::NotFound(_) | ForgeError::Rejected(_))) => Ok(None),
+            reading => Ok(reading?.workspace()),
+        }
+    }
+
+    /// Gives a status to the announced commits that the head has superseded unseen.
+    async fn place_announced(&self, state: &mut Branch, head: &Sha) -> Result<()> {
+        let mut missed = Vec::new();
+        for Announced { commit, pusher, misses } in state.announced.clone() {
+            if let Some(landed) =
+                state.recent.iter_mut().rev().find(|landed| landed.commit == commit)
+            {
+                landed.pusher = pusher.or(landed.pusher.take());
+            } else if self.contains(head, &commit).await? {
+                state.land(&commit, pusher);
+            } else if misses < COMMIT_PATIENCE {
+                missed.push(Announced { commit, pusher, misses: misses + 1 });
+            }
+        }
+        state.announced = missed;
+        Ok(())
+    }
+
+    pub(super) async fn contains(&self, head: &Sha, commit: &Sha) -> Result<bool> {
+        match self.cx.forge.contains(self.cx.repo(), head, commit).await {
+            Err(ForgeError::NotFound(_) | ForgeError::Rejected(_)) => Ok(false),
+            contains => Ok(contains?),
+        }
+    }
+}
+
+impl Branch {
+    /// Notes that `commit` has come onto the branch, and gives it a status.
+    pub(super) fn land(&mut self, commit: &Sha, pusher: Option<String>) {
+        self.recent.push_back(Landed {
+            commit: commit.clone(),
+            generation: self.generation,
+            pusher,
+        });
+        self.recent.drain(..self.recent.len().saturating_sub(COMMITS_KEPT));
+        if self.basis.is_some() || !self.broken.is_empty() {
+            self.statuses.open(commit);
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! What requests give to their branch: a merge, or instances whose holds have ended.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use stackhook_domain::ids::{Identity, Sha};
+use stackhook_domain::report::{Row, Stage};
+use stackhook_domain::risk::Shown;
+use stackhook_domain::time::Timestamp;
+use stackhook_domain::workspace::Workspace;
+
+use super::entry::{Goal, State};
+use super::{Branch, Run};
+use crate::dispatch::board::Board;
+use crate::dispatch::context::Timers;
+use crate::dispatch::{holds, inputs};
+use crate::error::Result;
+use crate::instance::Instances;
+use crate::ports::forge::User;
+
+const MERGES_KEPT: usize = 200;
+
+/// All that a merged request leaves to its branch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Handover {
+    pub number: u64,
+    pub author: User,
+    pub head: Sha,
+    pub head_seen: Timestamp,
+    /// `None` if it was merged before that head was looked at.
+    pub merge_base: Option<Sha>,
+    /// The branch's head right after the merge.
+    pub commit: Sha,
+    pub holds: BTreeSet<Identity>,
+    /// The instances that it affects. A row has a plan only if the comment showed it.
+    pub rows: Vec<(Identity, Row)>,
+    pub board: Board,
+    /// Whether it may have a comment.
+    pub commented: bool,
+}
+
+/// A merged request, for as long as its comment follows the run.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Audience {
+    /// Its `rows` have moved to the fields below.
+    pub merged: Handover,
+    /// The branch's valid head before the merge.
+    pub merged_onto: Option<Sha>,
+    /// Its instances that are not live yet, with the plans that it showed.
+    pub open: BTreeMap<Identity, Option<Row>>,
+    /// How the others ended.
+    pub results: Vec<Row>,
+}
+
+impl Run<'_> {
+    /// Takes over from the requests that have merged. The head was read after they said so.
+    pub(super) async fn receive_merges(
+        &self,
+        state: &mut Branch,
+        timers: &mut Timers,
+    ) -> Result<()> {
+        let mut waiting = 0;
+        while let Some(arrival) = state.arrivals.get(waiting) {
+            let handover = arrival.load(self.cx.platform).await?;
+            if self.receive(state, handover, timers).await? {
+                state.arrivals.remove(waiting);
+            } else {
+                waiting += 1;
+            }
+        }
+        let now = self.cx.now();
+        state.expected.take_if(|(number, until)| state.merged.contains(number) || *until <= now);
+        state.expected.take_if(|_| !state.broken.is_empty() || state.basis.is_none());
+        timers.at(state.expected.map(|(_, until)| until));
+        Ok(())
+    }
+
+    /// Returns whether the handover is dealt with.
+    async fn receive(
+        &self,
+        state: &mut Branch,
+        mut merged: Handover,
+        timers: &mut Timers,
+    ) -> Result<bool> {
+        let (cx, number) = (&self.cx, merged.number);
+        if state.merged.contains(&number) {
+            return Ok(true);
+        }
+        let landed =
+            |state: &Branch| state.recent.iter().any(|landed| landed.commit == merged.commit);
+        if let Some(head) = state.head.clone().filter(|_| !landed(state)) {
+            if self.contains(&head, &merged.commit).await? {
+                state.land(&merged.commit, None);
+            } else if state.lagging < 3 {
+                // Ending the holds under an older head would undo what the request applied.
+                (state.lagging, state.look) = (state.lagging + 1, true);
+                timers.at(cx.now() + Duration::from_secs(1));
+                return Ok(false);
+            }
+        }
+        state.lagging = 0;
+        holds::release(cx, number, &merged.holds, state.generation).await?;
+        let Some(basis) = state.basis.clone() else { return Ok(state.broken.is_empty()) };
+        if !state.broken.is_empty() {
+            return Ok(false);
+        }
+        let Some(workspace) = self.workspace(state, &basis, timers).await? else {
+            return Ok(false);
+        };
+        let rows: BTreeMap<_, _> = std::mem::take(&mut merged.rows).into_iter().collect();
+        let holds = std::mem::take(&mut merged.holds);
+        // An instance that is in the run already goes on as it is, unless it waited for the hold.
+        let absent = rows.keys().filter(|identity| !state.entries.contains_key(*identity));
+        let roots: BTreeSet<_> = absent.chain(&holds).cloned().collect();
+        self.bring_in(state, &workspace, &roots).await?;
+        state.attach(merged, rows, &roots, basis.previous, cx.now());
+        Ok(true)
+    }
+
+    /// Brings in the instances whose holds have ended, and the dependents of changed outputs.
+    pub(super) async fn recheck(&self, state: &mut Branch, timers: &mut Timers) -> Result<()> {
+        if (state.rechecks.is_empty() && state.new_outputs.is_empty()) || !state.broken.is_empty() {
+            return Ok(());
+        }
+        let Some(basis) = state.basis.clone() else {
+            state.rechecks.clear();
+            return Ok(());
+        };
+        let Some(workspace) = self.workspace(state, &basis, timers).await? else { return Ok(()) };
+        let mut roots = BTreeSet::new();
+        for stowed in &state.rechecks {
+            roots.extend(stowed.load(self.cx.platform).await?);
+        }
+        self.bring_in(state, &workspace, &roots).await?;
+        state.rechecks.clear();
+
+        let default = self.cx.forge.default_branch(self.cx.repo());
+        let upstreams =
+            state.new_outputs.iter().filter_map(|identity| workspace.by_identity(identity));
+        let dependents =
+            upstreams.flat_map(|up| workspace.dependents(&up.id).map(move |d| (up, d)));
+        let (ours, others): (Vec<_>, Vec<_>) =
+            dependents.partition(|(_, d)| state.follows(d.id.target()));
+        if !others.is_empty() {
+            let default = default.await?;
+            for (_, dependent) in others {
+                let branch = basis.charter.branch_of(dependent.id.target()).unwrap_or(&default);
+                state
+                    .neighbours
+                    .entry(branch.to_owned())
+                    .or_default()
+                    .insert(dependent.identity.clone());
+            }
+        }
+        let users = ours.into_iter().filter(|(up, d)| inputs::referred(d).any(|id| *id == up.id));
+        let users = users.map(|(_, dependent)| dependent.identity.clone()).collect();
+        state.reconsider(&workspace, &users, &users, self.cx.now());
+        state.new_outputs.clear();
+        Ok(())
+    }
+
+    async fn bring_in(
+        &self,
+        state: &mut Branch,
+        workspace: &Workspace,
+        roots: &BTreeSet<Identity>,
+    ) -> Result<()> {
+        if roots.is_empty() {
+            return Ok(());
+        }
+        let strays = roots.iter().filter(|identity| workspace.by_identity(identity).is_none());
+        let strays: BTreeSet<_> = strays.cloned().collect();
+        let records = Instances::read(self.cx.platform, strays.clone()).await?;
+        let now = self.cx.now();
+        state.reconsider(workspace, roots, &BTreeSet::new(), now);
+        // The request's graph is gone. It applied upstreams first, so the later ones go first.
+        let applied_at =
+            |identity: &Identity| records.get(identity).deployment.as_ref().map_or(now, |d| d.at);
+        let mut strays: Vec<_> = strays.iter().collect();
+        strays.sort_by_key(|identity| std::cmp::Reverse(applied_at(identity)));
+        let mut first: Vec<_> =
+            roots.iter().filter(|root| workspace.by_identity(root).is_some()).cloned().collect();
+        for identity in strays {
+            match records.get(identity).last_version() {
+                Some(version) => {
+                    let first = std::mem::replace(&mut first, vec![identity.clone()]);
+                    state.reconsider_stray(identity, &version.instance, first, now);
+                }
+                None => state.unsettle(identity, false),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Branch {
+    /// Lets a merged request's comment follow its instances and all downstream of them.
+    fn attach(
+        &mut self,
+        mut merged: Handover,
+        mut rows: BTreeMap<Identity, Row>,
+        brought_in: &BTreeSet<Identity>,
+        merged_onto: Option<Sha>,
+        now: Timestamp,
+    ) {
+        let unplanned = merged.merge_base.is_none();
+        let mut open = BTreeMap::new();
+        let order: Vec<_> =
+            self.ordered().into_iter().map(|(identity, _)| identity.clone()).collect();
+        for identity in order {
+            let Some(entry) = self.entries.get_mut(&identity) else { continue };
+            let row = rows.remove(&identity);
+            let downstream =
+                entry.goal == Goal::Present && entry.first.iter().any(|up| open.contains_key(up));
+            let its_own = brought_in.contains(&identity)
+                || (unplanned && entry.change.commit == merged.commit);
+            if let Some(plan) =
+                row.as_ref().and_then(|row| row.plan.as_ref()).filter(|_| !entry.is_live())
+            {
+                entry.shown.extend(Shown::of(plan));
+            }
+            // What it showed, or its approvals, may open a gate. A decision made without them is void.
+            let decided = matches!(entry.state, State::Resting(Stage::Gated(_)) | State::Ready(_));
+            if decided {
+                entry.state = State::Undecided;
+            }
+            if row.is_some() || downstream || its_own {
+                open.insert(identity, row);
+            }
+        }
+        self.merged.push_back(merged.number);
+        self.merged.drain(..self.merged.len().saturating_sub(MERGES_KEPT));
+        merged.board.restart(now);
+        let kept = rows.into_values().filter(|row| row.stage == Stage::Kept);
+        self.audiences
+            .insert(merged.number, Audience { merged, merged_onto, open, results: kept.collect() });
+    }
+
+    /// Tells the audiences how their instances that are live have ended.
+    pub(super) fn record_results(&mut self) {
+        let mut audiences = std::mem::take(&mut self.audiences);
+        for audience in audiences.values_mut() {
+            audience.open.retain(|identity, planned| {
+                let Some(entry) = self.entries.get(identity) else { return false };
+                if entry.is_live() {
+                    audience
+                        .results
+                        .extend(with_planned(self.row(identity, entry), planned.as_ref()));
+                }
+                !entry.is_live()
+            });
+        }
+        self.audiences = audiences;
+    }
+}
+
+/// A row as its request shows it: with the request's plan, until the run has one of its own.
+/// `None` for an instance that it did not plan and that turned out to be up to date.
+pub(super) fn with_planned(row: Row, planned: Option<&Row>) -> Option<Row> {
+    let was_applied = planned.is_some_and(|planned| planned.stage == Stage::Applied);
+    let planned_plan = planned.and_then(|planned| planned.plan.clone());
+    match row.stage {
+        Stage::UpToDate if was_applied => {
+            Some(Row { stage: Stage::Applied, plan: planned_plan, ..row })
+        }
+        Stage::UpToDate if planned.is_some_and(|planned| planned.stage == Stage::Kept) => {
+            planned.cloned()
+        }
+        Stage::UpToDate => planned.map(|_| row),
+        _ => Some(Row { plan: row.plan.or(planned_plan), ..row }),
+    }
+}

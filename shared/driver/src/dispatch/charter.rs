@@ -1,0 +1,133 @@
+//! The part of a config that binds later changes: its rules, and where its targets are.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use stackhook_domain::ids::InstanceId;
+use stackhook_domain::rules::{Labels, RuleBook, Rules, Setting};
+use stackhook_domain::workspace::{Instance, Workspace};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Charter {
+    targets: BTreeMap<String, Place>,
+    rule_book: RuleBook,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Place {
+    account: String,
+    region: String,
+    /// `None` is the default branch.
+    branch: Option<String>,
+    after: Vec<String>,
+    labels: Labels,
+}
+
+impl Charter {
+    pub(super) fn of(workspace: &Workspace) -> Self {
+        let targets = workspace.targets.iter().map(|(name, target)| {
+            let place = Place {
+                account: target.account.clone(),
+                region: target.region.clone(),
+                branch: target.branch.clone(),
+                after: target.after.clone(),
+                labels: target.labels.clone(),
+            };
+            (name.clone(), place)
+        });
+        Self { targets: targets.collect(), rule_book: workspace.rule_book.clone() }
+    }
+
+    /// The branches that targets name.
+    pub(super) fn branches(&self) -> impl Iterator<Item = &str> {
+        self.targets.values().filter_map(|place| place.branch.as_deref())
+    }
+
+    pub(super) fn is_followed(&self, branch: &str) -> bool {
+        self.branches().any(|followed| followed == branch)
+    }
+
+    /// The branch that `target` follows, if it names one.
+    pub(super) fn branch_of(&self, target: &str) -> Option<&str> {
+        self.targets.get(target)?.branch.as_deref()
+    }
+
+    /// The targets that `branch`, whose config this is, may deploy to.
+    ///
+    /// `default` is the default branch's charter, unless `branch` is the default one. A branch
+    /// cannot grant itself a target.
+    pub(super) fn targets_of(&self, branch: &str, default: Option<&Self>) -> BTreeSet<String> {
+        let follows = |name: &String, place: &Place| match default {
+            None => place.branch.as_deref().is_none_or(|followed| followed == branch),
+            Some(default) => default.targets.get(name).is_some_and(|granted| {
+                granted.branch.as_deref() == Some(branch)
+                    && (&granted.account, &granted.region) == (&place.account, &place.region)
+            }),
+        };
+        let targets = self.targets.iter().filter(|(name, place)| follows(name, place));
+        targets.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The targets on which a commit must be live before it comes to `target`.
+    pub(super) fn before<'a>(&'a self, target: &'a str) -> BTreeSet<&'a str> {
+        let (mut found, mut open) = (BTreeSet::new(), vec![target]);
+        while let Some(target) = open.pop() {
+            let earlier = self.targets.get(target).into_iter().flat_map(|place| &place.after);
+            open.extend(earlier.map(String::as_str).filter(|name| found.insert(*name)));
+        }
+        found
+    }
+
+    /// Why `target` cannot be deployed in order, if one that it comes after is not among `ours`.
+    pub(super) fn disorder(&self, target: &str, ours: &BTreeSet<String>) -> Option<String> {
+        let other = self.before(target).into_iter().find(|earlier| !ours.contains(*earlier))?;
+        Some(format!(
+            "The target {target} is `after` {other}, which follows another branch. Let both follow \
+             one branch, or remove the `after`."
+        ))
+    }
+
+    pub(super) fn asks_for_approvals(&self) -> bool {
+        let mut settings = self.rule_book.0.iter().flat_map(|rule| &rule.settings);
+        settings.any(|setting| matches!(setting, Setting::Approvals(needed) if *needed > 0))
+    }
+
+    /// The rules that it gives to an instance of this name.
+    pub(super) fn rules_for(&self, instance: &InstanceId) -> Rules {
+        let labels = self.targets.get(instance.target()).map(|place| &place.labels);
+        self.rule_book.rules_for(instance, labels.unwrap_or(&Labels::new()))
+    }
+
+    /// The rules that `workspace` gives to an instance that it no longer has. If its target is
+    /// gone too, the labels are those that `former` knew.
+    pub(super) fn rules_of_removed(
+        workspace: &Workspace,
+        instance: &InstanceId,
+        former: Option<&Self>,
+    ) -> Rules {
+        let now = workspace.targets.get(instance.target()).map(|target| &target.labels);
+        let then = || Some(&former?.targets.get(instance.target())?.labels);
+        workspace.rule_book.rules_for(instance, now.or_else(then).unwrap_or(&Labels::new()))
+    }
+
+    /// `rules`, tightened by what this charter says of `instance`, which was called `former` in it.
+    pub(super) fn bind(
+        &self,
+        rules: &Rules,
+        instance: &Instance,
+        former: Option<&InstanceId>,
+    ) -> Rules {
+        let (id, identity) = (&instance.id, &instance.identity);
+        let is_at = |place: &Place| {
+            place.account == identity.account() && place.region == identity.region()
+        };
+        let mut names = vec![id.clone()];
+        names.extend(former.cloned());
+        if former.is_none() && !self.targets.get(id.target()).is_some_and(is_at) {
+            // Otherwise a new name for production's account and region would escape its rules.
+            let neighbours = self.targets.iter().filter(|(_, place)| is_at(place));
+            names.extend(neighbours.map(|(target, _)| InstanceId::of(id.stack(), target)));
+        }
+        names.iter().fold(rules.clone(), |rules, name| rules.strictest(&self.rules_for(name)))
+    }
+}

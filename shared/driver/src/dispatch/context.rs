@@ -1,0 +1,94 @@
+//! What a step of any run has at hand.
+
+use std::time::Duration;
+
+use stackhook_domain::ids::{Identity, Repo};
+use stackhook_domain::time::Timestamp;
+
+use super::library::Library;
+use super::{DispatchSettings, Dispatcher};
+use crate::Platform;
+use crate::names::RunId;
+use crate::ports::forge::Forge;
+use crate::record::Next;
+
+/// How long a run waits for a message that should come, before the scheduler sends one.
+const PATIENCE: Duration = Duration::from_secs(45);
+
+pub(super) struct Context<'a> {
+    pub platform: &'a Platform,
+    pub forge: &'a dyn Forge,
+    pub library: &'a Library,
+    pub settings: &'a DispatchSettings,
+    pub run: RunId,
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn new(dispatcher: &'a Dispatcher, run: RunId) -> Self {
+        let Dispatcher { platform, forge, library, settings } = dispatcher;
+        Self { platform, forge: forge.as_ref(), library, settings, run }
+    }
+
+    pub(super) fn repo(&self) -> &Repo {
+        self.run.repo()
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        self.platform.now()
+    }
+
+    pub(super) fn sigil(&self) -> char {
+        self.forge.dialect().request_sigil
+    }
+
+    /// Why no repository may deploy to `identity`, if none may.
+    pub(super) fn forbids(&self, identity: &Identity) -> Option<String> {
+        let DispatchSettings { home, own_stack, .. } = self.settings;
+        if identity.account() != home.account {
+            Some(format!(
+                "The target is in account {}, and this installation deploys only to its own, {}. \
+                 Change the target's `account`.",
+                identity.account(),
+                home.account
+            ))
+        } else if identity.region() == home.region && identity.name() == own_stack {
+            Some(format!("{own_stack} is stackhook's own stack. Give this one another `name`."))
+        } else {
+            None
+        }
+    }
+}
+
+/// Gathers, during a pass, the reasons to come back.
+#[derive(Default)]
+pub(super) struct Timers {
+    at: Option<Timestamp>,
+    expecting: bool,
+}
+
+impl Timers {
+    /// Come back at `time`.
+    pub(super) fn at(&mut self, time: impl Into<Option<Timestamp>>) {
+        self.at = self.at.into_iter().chain(time.into()).min();
+    }
+
+    /// A message is on its way, if `expected`.
+    pub(super) fn expect_message(&mut self, expected: bool) {
+        self.expecting |= expected;
+    }
+
+    /// When to come back; `otherwise` if there is no reason to.
+    pub(super) fn next(&self, now: Timestamp, otherwise: Next) -> Next {
+        match self.at {
+            Some(time) if self.expecting => Next::At(time.min(now + PATIENCE)),
+            Some(time) => Next::At(time),
+            None if self.expecting => Next::By(now + PATIENCE),
+            None => otherwise,
+        }
+    }
+}
+
+/// When to look again at something that has been awaited since `since`: soon at first, then rarely.
+pub(super) fn look_again(now: Timestamp, since: Timestamp) -> Timestamp {
+    now + (now.since(since) / 4).clamp(Duration::from_secs(1), Duration::from_secs(30))
+}

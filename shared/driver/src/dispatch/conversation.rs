@@ -1,0 +1,147 @@
+//! Commands in comments: each is heard once and answered once.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use stackhook_domain::command::{self, Command, Verb};
+use stackhook_domain::ids::Thread;
+use stackhook_domain::report::answer::{Answer, Refusal};
+use stackhook_domain::time::Timestamp;
+
+use super::context::Context;
+use crate::error::Result;
+use crate::ports::forge::{Comment, ForgeError, User};
+
+/// Comments from longer before stackhook first heard of a thread are history, not commands.
+const HISTORY: Duration = Duration::from_secs(60 * 60);
+/// A comment can become visible after one that was written a little later.
+const OVERLAP: Duration = Duration::from_secs(5 * 60);
+
+/// Knows which comments of a thread have been dealt with.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Listener {
+    /// Whether there may be new ones.
+    pub due: bool,
+    since: Option<Timestamp>,
+    heard: BTreeMap<u64, Timestamp>,
+}
+
+/// A command, and who gave it when.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Instruction {
+    pub cue: Cue,
+    pub user: User,
+    pub command: Command,
+}
+
+/// The comment that an answer is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Cue {
+    pub thread: Thread,
+    pub comment: u64,
+    pub written: Timestamp,
+}
+
+impl Cue {
+    /// Whether its writer could have read what was posted at `time`. Forges count in seconds.
+    pub(super) fn follows(self, time: Timestamp) -> bool {
+        time.seconds() <= self.written.seconds()
+    }
+}
+
+impl Listener {
+    /// Fixes where history ends, before an outage can delay the first reading.
+    pub(super) fn start(&mut self, now: Timestamp) {
+        self.since.get_or_insert(now - HISTORY);
+    }
+
+    /// The comments meant for stackhook that are not dealt with yet, oldest first.
+    pub(super) async fn unheard(&self, cx: &Context<'_>, thread: Thread) -> Result<Vec<Comment>> {
+        let mut comments = cx.forge.comments(cx.repo(), thread, self.since).await?;
+        comments.retain(|comment| {
+            command::addressed(&comment.body)
+                && Some(comment.created) >= self.since
+                && !self.heard.contains_key(&comment.id)
+        });
+        Ok(comments)
+    }
+
+    pub(super) fn mark_heard(&mut self, comment: &Comment) {
+        self.heard.insert(comment.id, comment.created);
+        self.since = self.since.max(Some(comment.created - OVERLAP));
+        self.heard.retain(|_, created| Some(*created) >= self.since);
+    }
+}
+
+/// The instruction in a comment; or the answer, if it needs no more than that.
+pub(super) async fn vet(
+    cx: &Context<'_>,
+    thread: Thread,
+    comment: &Comment,
+) -> Result<std::result::Result<Instruction, (Cue, Answer)>> {
+    let cue = Cue { thread, comment: comment.id, written: comment.created };
+    let user = comment.author.clone();
+    let answer = match command::parse(&comment.body) {
+        _ if comment.edited => Answer::Refused(Refusal::Edited),
+        Some(Err(mistake)) => Answer::Refused(Refusal::Mistake(mistake)),
+        Some(Ok(command)) if command.verb != Verb::Help => {
+            if cx.forge.can_write(cx.repo(), &user).await? {
+                return Ok(Ok(Instruction { cue, user, command }));
+            }
+            Answer::Refused(Refusal::NoWriteAccess(user.login))
+        }
+        _ => Answer::Help,
+    };
+    Ok(Err((cue, answer)))
+}
+
+/// Answers that are decided on, and not yet known to be posted.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Replies(Vec<Reply>);
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Reply {
+    cue: Cue,
+    /// Ends the text. It finds the reply again if the answer to its creation was lost.
+    marker: String,
+    text: String,
+}
+
+impl Replies {
+    pub(super) fn push(&mut self, cx: &Context<'_>, cue: Cue, answer: &Answer) {
+        let kind = if let Answer::NotMerged(_) = answer { "merge after" } else { "answer to" };
+        let marker = format!("<!-- {kind} {} -->", cue.comment);
+        self.0.push(Reply { cue, marker, text: answer.markdown(cx.sigil()) });
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) async fn post(&mut self, cx: &Context<'_>) -> Result<()> {
+        while let Some(reply) = self.0.first() {
+            match reply.post(cx).await {
+                Err(error @ (ForgeError::Rejected(_) | ForgeError::NotFound(_))) => {
+                    tracing::warn!(%error, "the forge does not take the answer");
+                }
+                posted => posted?,
+            }
+            self.0.remove(0);
+        }
+        Ok(())
+    }
+}
+
+impl Reply {
+    async fn post(&self, cx: &Context<'_>) -> std::result::Result<(), ForgeError> {
+        let Self { cue, marker, text } = self;
+        let comments =
+            cx.forge.comments(cx.repo(), cue.thread, Some(cue.written - OVERLAP)).await?;
+        if !comments.iter().any(|comment| comment.own && comment.body.trim_end().ends_with(marker))
+        {
+            cx.forge.create_comment(cx.repo(), cue.thread, &format!("{text}\n\n{marker}")).await?;
+        }
+        Ok(())
+    }
+}

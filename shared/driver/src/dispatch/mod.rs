@@ -1,0 +1,165 @@
+//! Dispatch: reads the forge, finds what changed, starts operations in order, and reports.
+
+mod access;
+mod board;
+pub(crate) mod branch;
+mod charter;
+mod checks;
+mod context;
+mod conversation;
+mod crew;
+mod holds;
+mod inputs;
+pub(crate) mod ledger;
+mod library;
+mod repo;
+mod request;
+pub(crate) mod scan;
+mod sequence;
+mod slots;
+mod statuses;
+mod watch;
+
+use std::sync::Arc;
+
+use stackhook_domain::ids::{Repo, Thread};
+use stackhook_domain::message::Message;
+use stackhook_domain::model::Model;
+use stackhook_domain::served::Served;
+use stackhook_domain::time::Timestamp;
+use stackhook_domain::workspace::Home;
+use tracing::Instrument as _;
+
+use self::context::Context;
+use self::library::Library;
+use crate::Platform;
+use crate::error::{Error, Result};
+use crate::names::{self, RunId};
+use crate::ports::forge::Forge;
+use crate::ports::store::Key;
+use crate::record::{Record, Stepper, step};
+
+/// The operator's choices for dispatch.
+#[derive(Clone, Debug)]
+pub struct DispatchSettings {
+    /// Where stackhook runs.
+    pub home: Home,
+    /// The repositories that it serves.
+    pub served: Served,
+    /// The name of its own stack, which no repository may deploy.
+    pub own_stack: String,
+    /// How many applies may run at once in an account and region.
+    pub max_applies: usize,
+    /// How many plans may; they do not share those of the applies.
+    pub max_plans: usize,
+}
+
+/// Handles the events queue.
+pub struct Dispatcher {
+    platform: Platform,
+    forge: Arc<dyn Forge>,
+    library: Library,
+    settings: DispatchSettings,
+}
+
+impl Dispatcher {
+    /// A dispatcher for one forge, and for the engines whose pure halves are `models`.
+    pub fn new(
+        platform: Platform,
+        forge: Arc<dyn Forge>,
+        models: Vec<Box<dyn Model>>,
+        settings: DispatchSettings,
+    ) -> Self {
+        let library = Library::new(platform.clone(), forge.clone(), models, settings.home.clone());
+        Self { platform, forge, library, settings }
+    }
+
+    /// Looks where `message` points. `deadline` is when the function is killed.
+    pub async fn handle(&self, message: &Message, deadline: Timestamp) -> Result<()> {
+        self.library.trim();
+        match message.clone() {
+            Message::Push { repo, branch, commit, pusher } => {
+                if !self.settings.served.includes(&repo) || !self.may_deploy(&repo, &branch).await?
+                {
+                    return Ok(());
+                }
+                let notice = branch::Notice::Pushed { commit, pusher };
+                self.step(branch::Run::new(self, repo, branch), &[notice], deadline).await
+            }
+            Message::Request { repo, number, head } => {
+                let notice = request::Notice::Look { head };
+                self.step(request::Run::new(self, repo, number), &[notice], deadline).await
+            }
+            Message::Comment { repo, thread: Thread::Request(number) } => {
+                let notice = request::Notice::Comment;
+                self.step(request::Run::new(self, repo, number), &[notice], deadline).await
+            }
+            Message::Comment { repo, thread: Thread::Issue(issue) } => {
+                for (key, _) in self.platform.table.list(&names::branches(&repo)).await? {
+                    let run = branch::Run::new(self, repo.clone(), key.name);
+                    self.step(run, &[branch::Notice::Comment { issue }], deadline).await?;
+                }
+                Ok(())
+            }
+            Message::MergeQueue { repo, commit, .. } => {
+                let notice = repo::Notice::MergeQueue(commit);
+                self.step(repo::Run::new(self, repo), &[notice], deadline).await
+            }
+            Message::CatchUp { repo: Some(repo) } => {
+                self.step(repo::Run::new(self, repo), &[repo::Notice::CatchUp], deadline).await
+            }
+            Message::CatchUp { repo: None } => {
+                let repos = repo::all_served(self).await?.into_iter();
+                self.platform.hint(repos.map(|repo| Message::CatchUp { repo: Some(repo) })).await
+            }
+            Message::Scan { repo: Some(repo) } => {
+                let notice = scan::Notice::Start { ticket: None };
+                self.step(scan::Run::new(self, repo), &[notice], deadline).await
+            }
+            Message::Scan { repo: None } => {
+                let repos = repo::all_known(&self.platform).await?.into_iter();
+                self.platform.hint(repos.map(|repo| Message::Scan { repo: Some(repo) })).await
+            }
+            Message::Wake { partition, name } => match RunId::of(&Key { partition, name }) {
+                Some(run) => self.wake(run, deadline).await,
+                None => Err(Error::Misrouted(message.encode())),
+            },
+        }
+    }
+
+    async fn wake(&self, run: RunId, deadline: Timestamp) -> Result<()> {
+        match run {
+            RunId::Repo(repo) => self.step(repo::Run::new(self, repo), &[], deadline).await,
+            RunId::Scan(repo) => self.step(scan::Run::new(self, repo), &[], deadline).await,
+            RunId::Branch(repo, name) => {
+                self.step(branch::Run::new(self, repo, name), &[], deadline).await
+            }
+            RunId::Request(repo, number) => {
+                self.step(request::Run::new(self, repo, number), &[], deadline).await
+            }
+        }
+    }
+
+    async fn step<'a, S: Stepper + AsRef<Context<'a>>>(
+        &self,
+        run: S,
+        notices: &[<S::Record as Record>::Notice],
+        deadline: Timestamp,
+    ) -> Result<()> {
+        let id = &run.as_ref().run;
+        if !self.settings.served.includes(id.repo()) {
+            return Ok(());
+        }
+        let key = id.key();
+        let span = tracing::info_span!("run", run = names::show(&key));
+        step(&run, &self.platform, &key, notices, deadline).instrument(span).await
+    }
+
+    /// Most pushes go to branches that no target follows. Those get no record.
+    async fn may_deploy(&self, repo: &Repo, branch: &str) -> Result<bool> {
+        // While the forge is down, the record keeps the hint and asks again.
+        let Ok(default) = self.forge.default_branch(repo).await else { return Ok(true) };
+        Ok(branch == default
+            || branch::charter(&self.platform, repo, &default).await?.is_followed(branch))
+    }
+}

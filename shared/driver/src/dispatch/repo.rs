@@ -1,0 +1,160 @@
+//! A repository's own record: it catches up on what no hook told of, and answers merge queues.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use stackhook_domain::ids::{Repo, Sha};
+use stackhook_domain::message::Message;
+
+use super::Dispatcher;
+use super::branch::{self, Branch};
+use super::context::Context;
+use super::library::Reading;
+use super::statuses::{Address, PLAN, Statuses, Verdict};
+use crate::Platform;
+use crate::error::Result;
+use crate::names::{self, RunId};
+use crate::ports::forge::{ForgeError, State};
+use crate::record::{Leased, Next, Record, Stepper, peek};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Repository {
+    catch_up: bool,
+    cursor: Option<String>,
+    /// Commits of a merge queue that wait for their status.
+    queued: Vec<Sha>,
+    failures: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Notice {
+    /// It has a config, so the schedules should know of it.
+    Register,
+    CatchUp,
+    MergeQueue(Sha),
+}
+
+impl Record for Repository {
+    type Notice = Notice;
+
+    fn blank() -> Option<Self> {
+        Some(Self::default())
+    }
+
+    fn absorb(&mut self, notice: Notice) {
+        match notice {
+            Notice::Register => {}
+            Notice::CatchUp => self.catch_up = true,
+            Notice::MergeQueue(commit) => self.queued.push(commit),
+        }
+    }
+}
+
+pub(super) struct Run<'a>(Context<'a>);
+
+impl<'a> Run<'a> {
+    pub(super) fn new(dispatcher: &'a Dispatcher, repo: Repo) -> Self {
+        Self(Context::new(dispatcher, RunId::Repo(repo)))
+    }
+}
+
+impl<'a> AsRef<Context<'a>> for Run<'a> {
+    fn as_ref(&self) -> &Context<'a> {
+        &self.0
+    }
+}
+
+#[async_trait]
+impl Stepper for Run<'_> {
+    type Record = Repository;
+
+    async fn pass(&self, record: &mut Leased<Repository>) -> Result<Next> {
+        let (cx, state) = (&self.0, &mut record.state);
+        while let Some(commit) = state.queued.last() {
+            answer_merge_queue(cx, commit).await?;
+            state.queued.pop();
+        }
+        if state.catch_up {
+            let (mut hints, activity) = futures::try_join!(moved_branches(cx), async {
+                Ok(cx.forge.activity(cx.repo(), state.cursor.as_deref()).await?)
+            })?;
+            let repo = || cx.repo().clone();
+            let requests = activity.requests.into_iter();
+            hints.extend(requests.map(|number| Message::Request {
+                repo: repo(),
+                number,
+                head: None,
+            }));
+            let threads = activity.commented.into_iter();
+            hints.extend(threads.map(|thread| Message::Comment { repo: repo(), thread }));
+            cx.platform.hint(hints).await?;
+            (state.catch_up, state.cursor) = (false, Some(activity.cursor));
+        }
+        Ok(Next::Idle)
+    }
+
+    fn failures(state: &mut Repository) -> &mut u32 {
+        &mut state.failures
+    }
+}
+
+async fn moved_branches(cx: &Context<'_>) -> Result<Vec<Message>> {
+    let (platform, repo) = (cx.platform, cx.repo());
+    let default = cx.forge.default_branch(repo).await?;
+    let charter = branch::charter(platform, repo, &default).await?;
+    let followed: BTreeSet<_> = charter.branches().chain([&*default]).map(str::to_owned).collect();
+    let mut hints = Vec::new();
+    for branch in followed {
+        let Some(commit) = cx.forge.branch_head(repo, &branch).await? else { continue };
+        let known =
+            peek::<Branch>(platform, &RunId::Branch(repo.clone(), branch.clone()).key()).await?;
+        if known.is_none_or(|known| known.head.as_ref() != Some(&commit)) {
+            hints.push(Message::Push { repo: repo.clone(), branch, commit, pusher: None });
+        }
+    }
+    Ok(hints)
+}
+
+/// The queue's requests were each planned as they would merge. What is left to check is that
+/// together they make a valid config.
+async fn answer_merge_queue(cx: &Context<'_>, commit: &Sha) -> Result<()> {
+    let verdict = match cx.library.at(cx.repo(), commit).await {
+        Ok(Reading::NoConfig) | Err(crate::Error::Forge(ForgeError::NotFound(_))) => return Ok(()),
+        Ok(Reading::Invalid(problems)) => Verdict::broken(&problems),
+        Ok(Reading::Workspace(_)) => Verdict::new(
+            State::Success,
+            "The merged config is valid; the plans are on the requests",
+        ),
+        Err(error) => return Err(error),
+    };
+    let branch = cx.forge.default_branch(cx.repo()).await?;
+    let mut status = Statuses::default();
+    status.open(commit);
+    status.end(&verdict);
+    status.post(cx, Address { name: PLAN, request: None, branch: &branch }).await
+}
+
+/// The repositories that have a record.
+pub(super) async fn all_known(platform: &Platform) -> Result<BTreeSet<Repo>> {
+    let records = platform.table.list(names::REPOS).await?;
+    Ok(records.into_iter().map(|(key, _)| Repo::new(key.name)).collect())
+}
+
+/// The served repositories that the forge lists; those that are known while it cannot.
+pub(super) async fn all_served(dispatcher: &Dispatcher) -> Result<BTreeSet<Repo>> {
+    let mut repos = match dispatcher.forge.repositories().await {
+        Ok(repos) => repos.into_iter().collect(),
+        Err(error) => {
+            if let ForgeError::Refused(_) = error {
+                tracing::error!(metric = "ForgeRefused", %error, "the forge refuses the token");
+            } else {
+                tracing::warn!(%error, "the forge does not list its repositories");
+            }
+            all_known(&dispatcher.platform).await?
+        }
+    };
+    repos.retain(|repo| dispatcher.settings.served.includes(repo));
+    Ok(repos)
+}

@@ -1,0 +1,372 @@
+//! The commands on a request.
+
+use std::collections::BTreeSet;
+
+use stackhook_domain::command::{Selection, Verb};
+use stackhook_domain::ids::{Identity, InstanceId, Thread};
+use stackhook_domain::report::answer::{Answer, Refusal};
+use stackhook_domain::report::{Stage, Wait};
+use stackhook_domain::rules::ApplyWhen;
+
+use super::entry::{Cause, Early, Entry, State};
+use super::{Finding, Life, RequestRecord, Run, View};
+use crate::dispatch::access::{Access, approvers};
+use crate::dispatch::context::Timers;
+use crate::dispatch::conversation::{Instruction, vet};
+use crate::dispatch::{branch, holds};
+use crate::error::Result;
+use crate::instance::{InstanceRecord, Instances, Origin};
+use crate::operation::Signal;
+use crate::record::Leased;
+
+type Judged<T> = std::result::Result<T, Refusal>;
+
+impl Run<'_> {
+    /// Carries out the commands that are new.
+    pub(super) async fn obey(&self, record: &mut Leased<RequestRecord>) -> Result<()> {
+        let (cx, thread) = (&self.cx, Thread::Request(self.number));
+        for comment in record.state.listener.unheard(cx, thread).await? {
+            let state = &record.state;
+            // A repository without a config is left in silence; a fork's request in one with is not.
+            let in_use = state.finding != Finding::Silent || self.is_in_use(state).await?;
+            let answered = match in_use {
+                false => None,
+                true => match vet(cx, thread, &comment).await? {
+                    Ok(instruction) => {
+                        let answer = self.carry_out(record, &instruction).await?;
+                        answer.map(|answer| (instruction.cue, answer))
+                    }
+                    Err(answered) => Some(answered),
+                },
+            };
+            if let Some((cue, answer)) = answered {
+                record.state.replies.push(cx, cue, &answer);
+            }
+            record.state.listener.mark_heard(&comment);
+        }
+        record.state.listener.due = false;
+        Ok(())
+    }
+
+    async fn is_in_use(&self, state: &RequestRecord) -> Result<bool> {
+        let Some(view) = &state.view else { return Ok(false) };
+        Ok(branch::basis(self.cx.platform, self.cx.repo(), &view.branch).await?.is_some())
+    }
+
+    /// The answer; `None` if the branch will give it.
+    async fn carry_out(
+        &self,
+        record: &mut Leased<RequestRecord>,
+        instruction: &Instruction,
+    ) -> Result<Option<Answer>> {
+        let Some(view) = record.state.view.clone() else { return Ok(None) };
+        let state = &mut record.state;
+        let judged = match (&state.life, instruction.command.verb) {
+            (Life::Merged(_) | Life::HandedOver, _) => {
+                return branch::instruct(&self.cx, &view.branch, instruction).await.map(|()| None);
+            }
+            (Life::Closed, _) => Err(Refusal::Closed),
+            (_, Verb::Help) => Ok(Answer::Help),
+            (_, Verb::Plan) => self.plan(state, &view, instruction).await?,
+            (_, Verb::Apply) => self.apply(record, &view, instruction).await?,
+            (_, Verb::Cancel) => self.cancel(state, instruction).await?,
+            (_, Verb::Unlock) => self.unlock(state, instruction).await?,
+        };
+        if judged.is_ok() {
+            record.state.board.restart(self.cx.now());
+        }
+        Ok(Some(judged.unwrap_or_else(Answer::Refused)))
+    }
+
+    async fn plan(
+        &self,
+        state: &mut RequestRecord,
+        view: &View,
+        instruction: &Instruction,
+    ) -> Result<Judged<Answer>> {
+        if let Finding::Uninvited(noted) = state.finding {
+            if !noted.is_some_and(|noted| instruction.cue.follows(noted)) {
+                return Ok(Err(Refusal::ChangedSince));
+            }
+            (state.invited, state.look) = (Some(view.head.clone()), true);
+            self.look(state, &mut Timers::default()).await?;
+        }
+        let replanned = state.select(&instruction.command.stacks, "plan", |entry| {
+            !entry.is_applying() && !matches!(entry.state, State::Barred(_) | State::Unaffected)
+        });
+        Ok(replanned.map(|identities| {
+            let names = state.change(&identities, |entry| {
+                (entry.asked, entry.answer, entry.state) = (None, None, State::Undecided);
+            });
+            state.entries.values_mut().for_each(Entry::reconsider);
+            Answer::Planning(names)
+        }))
+    }
+
+    async fn apply(
+        &self,
+        record: &mut Leased<RequestRecord>,
+        view: &View,
+        instruction: &Instruction,
+    ) -> Result<Judged<Answer>> {
+        let chosen = match record.state.choose_to_apply(instruction) {
+            Ok(chosen) => chosen,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        if let Some(refusal) = self.outsider(&record.state, &chosen, instruction).await? {
+            return Ok(Err(refusal));
+        }
+        if let Some(refusal) = self.unapproved(&record.state, view, &chosen).await? {
+            return Ok(Err(refusal));
+        }
+        if let Err(refusal) = self.take_holds(record, view, &chosen).await? {
+            return Ok(Err(refusal));
+        }
+        let (state, since) = (&mut record.state, self.cx.now());
+        let orders: Vec<_> =
+            chosen.iter().map(|identity| state.to_apply_before(identity, &chosen)).collect();
+        let mut orders = orders.into_iter();
+        let names = state.change(&chosen, |entry| {
+            let (stage, first) = (Stage::Waiting(Wait::Turn), orders.next().unwrap_or_default());
+            entry.state = State::Early(Early::Queued { stage, first, since });
+        });
+        state.apply_status.open(&view.head);
+        state.automerge = Some((instruction.cue, 0));
+        Ok(Ok(Answer::Applying(names)))
+    }
+
+    async fn cancel(
+        &self,
+        state: &mut RequestRecord,
+        instruction: &Instruction,
+    ) -> Result<Judged<Answer>> {
+        let running = |entry: &Entry| entry.is_applying() || !entry.is_decided();
+        let chosen = match state.select(&instruction.command.stacks, "cancel", running) {
+            Ok(chosen) => chosen,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let applying =
+            chosen.iter().filter(|id| state.entries.get(*id).is_some_and(Entry::is_applying));
+        if let Some(refusal) =
+            self.outsider(state, &applying.cloned().collect(), instruction).await?
+        {
+            return Ok(Err(refusal));
+        }
+        chosen.iter().for_each(|identity| state.crew.signal(identity, Signal::Cancel));
+        Ok(Ok(Answer::Cancelling(state.change(&chosen, |entry| match entry.state {
+            // Its operation says how it ended.
+            State::Early(Early::Applying) => {}
+            State::Early(_) => entry.state = State::Early(Early::Ended(Stage::Cancelled)),
+            _ => (entry.asked, entry.state) = (None, State::Settled(Stage::Cancelled)),
+        }))))
+    }
+
+    async fn unlock(
+        &self,
+        state: &mut RequestRecord,
+        instruction: &Instruction,
+    ) -> Result<Judged<Answer>> {
+        // A head with errors has no entries, and its holds go by their physical names.
+        let name = |held: &Identity| match state.entries.get(held) {
+            Some(entry) => entry.instance.clone(),
+            None => InstanceId::of(held.name(), InstanceId::DEFAULT_TARGET),
+        };
+        let held: Vec<_> = state.holds.iter().map(|held| (name(held), held.clone())).collect();
+        if held.is_empty() {
+            return Ok(Err(Refusal::NothingTo("unlock")));
+        }
+        let candidates = held.iter().map(|(name, held)| (name, (name.clone(), held.clone())));
+        let (names, chosen): (_, BTreeSet<_>) = match instruction.command.stacks.pick(candidates) {
+            Ok(picked) => picked.into_iter().unzip(),
+            Err(unknown) => return Ok(Err(Refusal::NoSuchStack(unknown))),
+        };
+        if let Some(refusal) = self.outsider(state, &chosen, instruction).await? {
+            return Ok(Err(refusal));
+        }
+        chosen.iter().for_each(|identity| state.crew.signal(identity, Signal::Supersede));
+        state.change(&chosen, |entry| (entry.asked, entry.state) = (None, State::Undecided));
+        state.give_up(chosen);
+        state.automerge = None;
+        Ok(Ok(Answer::Unlocked(names)))
+    }
+
+    /// The refusal, if the command's writer is not among the `appliers` of all of `chosen`.
+    async fn outsider(
+        &self,
+        state: &RequestRecord,
+        chosen: &BTreeSet<Identity>,
+        instruction: &Instruction,
+    ) -> Result<Option<Refusal>> {
+        let (mut access, user) = (Access::default(), &instruction.user);
+        for entry in state.chosen(chosen) {
+            if !access.includes(&self.cx, &entry.rules.appliers, user).await? {
+                return Ok(Some(Refusal::NotAnApplier(user.login.clone(), entry.instance.clone())));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn unapproved(
+        &self,
+        state: &RequestRecord,
+        view: &View,
+        chosen: &BTreeSet<Identity>,
+    ) -> Result<Option<Refusal>> {
+        let cx = &self.cx;
+        let request = cx.forge.request(cx.repo(), self.number).await?;
+        if request.head != view.head || request.base_branch != view.branch {
+            return Ok(Some(Refusal::ChangedSince));
+        }
+        let (mut access, approvers) =
+            (Access::default(), approvers(cx, &request, view.head_seen).await?);
+        for Entry { instance, rules, .. } in state.chosen(chosen) {
+            let needed = rules.approvals.unwrap_or(1);
+            let given = access.count(cx, &rules.approvers, &approvers).await?;
+            if given < needed {
+                let (instance, head) = (instance.clone(), view.head.clone());
+                return Ok(Some(Refusal::Approvals { instance, needed, given, head }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Takes all the holds, or none.
+    async fn take_holds(
+        &self,
+        record: &mut Leased<RequestRecord>,
+        view: &View,
+        chosen: &BTreeSet<Identity>,
+    ) -> Result<Judged<()>> {
+        // An earlier release must not end the holds that are taken now.
+        self.release(&mut record.state).await?;
+        record.state.holds.extend(chosen.iter().cloned());
+        record.save().await?;
+        let entries = &record.state.entries;
+        let take = |identity: &Identity, instance: &mut InstanceRecord| {
+            let Some(entry) = entries.get(identity) else { return Ok(()) };
+            let owner = self.owner(view, entry);
+            match instance.held_by(&owner.repo) {
+                Some(other) if other != self.number => {
+                    Err(Refusal::Held(entry.instance.clone(), other))
+                }
+                _ if instance.refusal(identity, &owner).is_some() => Err(Refusal::ChangedSince),
+                _ => {
+                    instance.hold_for(&owner, self.number);
+                    Ok(())
+                }
+            }
+        };
+        let taken = holds::change_all(&self.cx, chosen, take).await?;
+        if taken.is_err() {
+            // Holds under which this request has applied something stay; all others go.
+            let records = Instances::read(self.cx.platform, chosen.clone()).await?;
+            let ours = Some(Origin::Request { number: self.number });
+            let unused = chosen.iter().filter(|id| records.get(id).changed_by != ours).cloned();
+            record.state.give_up(unused);
+        }
+        Ok(taken)
+    }
+}
+
+impl RequestRecord {
+    /// The entries that `stacks` names and that are `eligible` for `verb`.
+    fn select(
+        &self,
+        stacks: &Selection,
+        verb: &'static str,
+        eligible: impl Fn(&Entry) -> bool,
+    ) -> Judged<BTreeSet<Identity>> {
+        if matches!(self.finding, Finding::Broken(_)) {
+            return Err(Refusal::Broken);
+        }
+        let candidates = self.entries.iter().map(|pair| (&pair.1.instance, pair));
+        let picked = stacks.pick(candidates).map_err(Refusal::NoSuchStack)?;
+        let picked = picked.into_iter().filter(|(_, entry)| eligible(entry));
+        let chosen: BTreeSet<_> = picked.map(|(identity, _)| identity.clone()).collect();
+        if chosen.is_empty() { Err(Refusal::NothingTo(verb)) } else { Ok(chosen) }
+    }
+
+    fn chosen<'a>(&'a self, chosen: &BTreeSet<Identity>) -> Vec<&'a Entry> {
+        chosen.iter().filter_map(|identity| self.entries.get(identity)).collect()
+    }
+
+    /// Changes the chosen entries, in their order, and returns their names.
+    fn change(
+        &mut self,
+        chosen: &BTreeSet<Identity>,
+        mut change: impl FnMut(&mut Entry),
+    ) -> Vec<InstanceId> {
+        let entries = self.entries.iter_mut().filter(|(identity, _)| chosen.contains(*identity));
+        let mut names = Vec::new();
+        for (_, entry) in entries {
+            change(entry);
+            names.push((entry.position, entry.instance.clone()));
+        }
+        names.sort();
+        names.into_iter().map(|(_, name)| name).collect()
+    }
+
+    /// What `stackhook apply` would apply, if the rules and the plans allow it.
+    fn choose_to_apply(&self, instruction: &Instruction) -> Judged<BTreeSet<Identity>> {
+        if matches!(self.finding, Finding::Uninvited(_)) {
+            return Err(Refusal::Uninvited);
+        }
+        let chosen = self.select(&instruction.command.stacks, "apply", Entry::awaits_apply)?;
+        let Finding::Changes { charter, .. } = &self.finding else { return Err(Refusal::Broken) };
+        let left_out =
+            self.entries.iter().filter(|(id, e)| e.awaits_apply() && !chosen.contains(*id));
+        let left_out: Vec<_> = left_out.collect();
+        for (identity, entry) in
+            self.entries.iter().filter(|(identity, _)| chosen.contains(*identity))
+        {
+            let name = || entry.instance.clone();
+            if entry.rules.apply != ApplyWhen::Both {
+                return Err(Refusal::OnlyAfterMerge(name()));
+            }
+            let shown = entry.plan().and(entry.answer.as_ref()).and_then(|answer| answer.shown);
+            if !instruction.cue.follows(shown.ok_or_else(|| Refusal::NotPlanned(name()))?) {
+                return Err(Refusal::ChangedSince);
+            }
+            let (upstream, earlier) =
+                (self.ancestors(identity), charter.before(entry.instance.target()));
+            let first = left_out
+                .iter()
+                .find(|(id, e)| upstream.contains(id) || earlier.contains(e.instance.target()));
+            if let Some((_, first)) = first {
+                return Err(Refusal::NeedsFirst(name(), first.instance.clone()));
+            }
+        }
+        Ok(chosen)
+    }
+
+    /// The upstream entries of `identity`, direct or not, that are chosen or being applied.
+    fn to_apply_before(&self, identity: &Identity, chosen: &BTreeSet<Identity>) -> Vec<Identity> {
+        let applying = |id: &&Identity| self.entries.get(*id).is_some_and(Entry::is_applying);
+        self.ancestors(identity)
+            .into_iter()
+            .filter(|id| chosen.contains(*id) || applying(id))
+            .cloned()
+            .collect()
+    }
+
+    fn ancestors<'a>(&'a self, identity: &'a Identity) -> BTreeSet<&'a Identity> {
+        let (mut found, mut open) = (BTreeSet::new(), vec![identity]);
+        while let Some(identity) = open.pop() {
+            let upstreams =
+                self.entries.get(identity).into_iter().flat_map(|entry| &entry.upstreams);
+            open.extend(upstreams.filter(|upstream| found.insert(*upstream)));
+        }
+        found
+    }
+}
+
+impl Entry {
+    /// Whether `stackhook apply` is about it. Removals happen only on the merge.
+    fn awaits_apply(&self) -> bool {
+        self.source.is_some()
+            && self.cause != Cause::TakenBack
+            && self.state != State::Unaffected
+            && !self.is_applied()
+            && !self.is_applying()
+    }
+}

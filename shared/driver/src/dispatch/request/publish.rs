@@ -1,0 +1,168 @@
+//! What a request shows: its comment, its statuses, and the answers to its commands.
+
+use stackhook_domain::report::{self, MARKER, Report, Row, Stage, Subject, Summary};
+
+use super::entry::{Entry, State};
+use super::{Finding, Life, RequestRecord, Run};
+use crate::dispatch::board::Place;
+use crate::dispatch::context::Timers;
+use crate::dispatch::statuses::{APPLY, Address, PLAN, Verdict};
+use crate::dispatch::watch::Watch;
+use crate::error::Result;
+use crate::names;
+use crate::ports::forge::State as Check;
+use crate::record::update;
+
+impl Run<'_> {
+    /// Decides what the statuses say. Returns whether anything is about to be done outside that
+    /// the record must not forget.
+    pub(super) fn prepare_reports(&self, state: &mut RequestRecord) -> bool {
+        let speaks = match state.finding {
+            Finding::Silent => false,
+            Finding::Changes { .. } => !state.entries.is_empty(),
+            Finding::Broken(_) | Finding::Uninvited(_) => true,
+        };
+        let first_words = speaks && state.life == Life::Open && !state.commented;
+        state.commented |= first_words;
+        match state.life {
+            Life::Open => self.set_statuses(state),
+            Life::Closed => state.end_statuses("Closed"),
+            Life::Merged(_) | Life::HandedOver => {}
+        }
+        first_words
+            || state.crew.has_news()
+            || !state.replies.is_empty()
+            || !state.releases.is_empty()
+            || state.plan_status.has_new_pending()
+            || state.apply_status.has_new_pending()
+    }
+
+    fn set_statuses(&self, state: &mut RequestRecord) {
+        let Some(head) = state.view.as_ref().map(|view| view.head.clone()) else { return };
+        let (mut planned, mut applied) = (Vec::new(), Vec::new());
+        for (identity, row) in state.rows() {
+            let entry = state.entries.get(&identity);
+            if let Some(entry) = entry.filter(|entry| matches!(entry.state, State::Early(_))) {
+                planned.push(Row {
+                    stage: Stage::Planned,
+                    plan: entry.plan().cloned(),
+                    ..row.clone()
+                });
+                applied.push(row);
+            } else {
+                planned.push(row);
+            }
+        }
+        let sigil = self.cx.sigil();
+        let verdict = match &state.finding {
+            Finding::Silent | Finding::Uninvited(_) => None,
+            Finding::Broken(problems) => Some(Verdict::broken(problems)),
+            Finding::Changes { .. } => Some(Summary::of(&planned, sigil).into()),
+        };
+        match verdict {
+            Some(verdict) => {
+                state.plan_status.open(&head);
+                state.plan_status.set(&head, &verdict);
+            }
+            None => state.plan_status.end(&Verdict::new(Check::Failure, "It is no longer planned")),
+        }
+        if state.apply_status.has(&head) && !applied.is_empty() {
+            state.apply_status.set(&head, &Summary::of(&applied, sigil).into());
+        } else {
+            state
+                .apply_status
+                .end(&Verdict::new(Check::Failure, "The apply did not run to its end"));
+        }
+    }
+
+    pub(super) async fn publish(
+        &self,
+        state: &mut RequestRecord,
+        timers: &mut Timers,
+    ) -> Result<()> {
+        let cx = &self.cx;
+        if state.watch_stale {
+            let key = names::watch(cx.repo(), self.number);
+            update(cx.platform, &key, |watch: &mut Watch| watch.clone_from(&state.watch)).await?;
+            state.watch_stale = false;
+        }
+        state.replies.post(cx).await?;
+        // A status that has ended says that the comment is final, so the comment goes first.
+        if state.commented && matches!(state.life, Life::Open | Life::Closed) {
+            self.write_comment(state, timers).await?;
+        }
+        let Some(view) = &state.view else { return Ok(()) };
+        let address = Address { name: PLAN, request: Some(self.number), branch: &view.branch };
+        state.plan_status.post(cx, address).await?;
+        state.apply_status.post(cx, Address { name: APPLY, ..address }).await?;
+        if state.life == Life::Closed && state.crew.is_idle() {
+            (state.entries, state.commented) = (Default::default(), false);
+        }
+        Ok(())
+    }
+
+    async fn write_comment(&self, state: &mut RequestRecord, timers: &mut Timers) -> Result<()> {
+        let (cx, place) = (&self.cx, Place::Comment { request: self.number });
+        let Some(view) = state.view.clone() else { return Ok(()) };
+        let rows: Vec<_> = state.rows().into_iter().map(|(_, row)| row).collect();
+        let closed = state.life == Life::Closed;
+        let warnings = match &mut state.finding {
+            Finding::Broken(_) | Finding::Uninvited(_) if closed => return Ok(()),
+            Finding::Broken(problems) => {
+                return state
+                    .board
+                    .write(cx, place, &report::broken(&view.head, problems))
+                    .await
+                    .map(|_| ());
+            }
+            Finding::Uninvited(noted) => {
+                let posted = state.board.write(cx, place, &report::fork_note(&view.head)).await?;
+                noted.get_or_insert(posted);
+                return Ok(());
+            }
+            Finding::Changes { warnings, .. } => warnings.as_slice(),
+            Finding::Silent => &[],
+        };
+        if (closed || rows.is_empty()) && !state.board.exists(cx, place).await? {
+            return Ok(());
+        }
+        let report = Report {
+            marker: MARKER,
+            subject: if closed { Subject::Closed } else { Subject::Plan },
+            commit: &view.head,
+            branch: &view.branch,
+            rows: &rows,
+            warnings,
+            sigil: cx.sigil(),
+        };
+        let moving = rows.iter().any(|row| row.stage.is_moving());
+        let Some(posted) = state.board.report(cx, place, &report, moving, timers).await? else {
+            return Ok(());
+        };
+        for entry in state.entries.values_mut().filter(|entry| entry.plan().is_some()) {
+            if let Some(answer) = &mut entry.answer {
+                answer.shown.get_or_insert(posted);
+            }
+        }
+        state.give_up_taken_back();
+        timers.at((!state.releases.is_empty()).then(|| cx.now()));
+        Ok(())
+    }
+}
+
+impl RequestRecord {
+    /// Ends the statuses that are still pending when the request has `ended`.
+    pub(super) fn end_statuses(&mut self, ended: &str) {
+        let all_applied = self
+            .entries
+            .values()
+            .filter(|e| matches!(e.state, State::Early(_)))
+            .all(Entry::is_applied);
+        let plan = if self.life == Life::Closed { Check::Failure } else { Check::Success };
+        self.plan_status.end(&Verdict::new(plan, format!("{ended} before the plan was reported")));
+        self.apply_status.end(&match all_applied && !self.entries.is_empty() {
+            true => Verdict::new(Check::Success, "Applied"),
+            false => Verdict::new(Check::Failure, format!("{ended} before the apply had ended")),
+        });
+    }
+}

@@ -1,0 +1,205 @@
+//! A run's work on one instance: what dispatch orders, and how a worker carries it out.
+
+mod judge;
+mod sources;
+mod worker;
+
+use serde::{Deserialize, Serialize};
+use stackhook_domain::digest::Digest;
+use stackhook_domain::drift::Drift;
+use stackhook_domain::ids::Identity;
+use stackhook_domain::plan::Plan;
+use stackhook_domain::report::{Gate, Wait};
+use stackhook_domain::risk::Shown;
+use stackhook_domain::rules::Confirm;
+use stackhook_domain::time::Timestamp;
+
+pub use worker::{Worker, WorkerSettings};
+
+use crate::instance::{Origin, Owner, Version};
+use crate::names::{OperationId, RunId};
+use crate::ports::engine::{Opaque, Purpose};
+use crate::record::Record;
+
+/// What dispatch asks of a worker. It never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub id: OperationId,
+    /// Who is told when it ends.
+    pub run: RunId,
+    pub identity: Identity,
+    pub version: Version,
+    pub task: Task,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Task {
+    /// Under the plan role, with no lock.
+    Read { purpose: Purpose, memo: Option<Opaque>, upstream_pending: bool },
+    /// Under the apply role and the lock.
+    Change(Box<Permit>),
+}
+
+/// What an apply or a delete may do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Permit {
+    pub owner: Owner,
+    pub origin: Origin,
+    /// The input digest to apply; `None` deletes the instance.
+    pub input: Option<Digest>,
+    /// For a request: what was applied when its plan was made.
+    pub baseline: Option<Digest>,
+    pub confirm: Confirm,
+    pub shown: Shown,
+    /// Whether a command allows changing an instance that exists with no owner.
+    pub adopt: bool,
+    /// A gate that has not been passed. The operation may then only find that nothing changes.
+    pub gate: Option<Gate>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Operation {
+    Open(Box<Work>),
+    Ended(Box<Ending>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Work {
+    pub order: Order,
+    pub signal: Option<Signal>,
+    pub stage: Stage,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    /// Not begun; perhaps in the lock's queue, behind this.
+    Queued(Option<Wait>),
+    Running(Box<Progress>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub phase: Phase,
+    pub engine: Option<Opaque>,
+    pub memo: Option<Opaque>,
+    /// Whether the instance had been deployed by stackhook before this operation.
+    pub managed: bool,
+    pub deadline: Timestamp,
+    pub note: Option<String>,
+    /// Waits in a row, which grow longer.
+    pub waits: u32,
+    /// Passing faults in a row.
+    pub faults: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    /// Nothing has changed the instance.
+    Preparing,
+    /// Nothing has changed the instance, and it will end like this once the engine has cleaned up.
+    Withdrawing(Ending),
+    /// This plan may be executing.
+    Executing(Plan),
+    /// It may be executing, and was cancelled.
+    Cancelling(Plan),
+}
+
+/// How dispatch stops an operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Signal {
+    /// It is no longer wanted. A deployment under way runs to its end.
+    Supersede,
+    /// A person wants it stopped, also if it is deploying.
+    Cancel,
+}
+
+/// How an operation ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ending {
+    Planned(Plan),
+    Checked(Drift),
+    /// The plan was carried out, and its result observed.
+    Applied {
+        plan: Plan,
+        outputs_changed: bool,
+    },
+    /// Under the lock, the wanted digest turned out to be applied already.
+    UpToDate,
+    /// The fresh plan needs a command. Nothing was changed.
+    Unconfirmed {
+        plan: Plan,
+        gate: Gate,
+    },
+    /// A request holds the instance. Nothing was changed.
+    Held(u64),
+    /// What the order rests on is no longer true. Nothing was changed.
+    Outdated,
+    Stopped,
+    Failed {
+        cause: String,
+        plan: Option<Plan>,
+    },
+}
+
+impl Record for Operation {
+    type Notice = Signal;
+
+    fn blank() -> Option<Self> {
+        None
+    }
+
+    fn absorb(&mut self, signal: Signal) {
+        if let Self::Open(work) = self {
+            work.signal = work.signal.max(Some(signal));
+        }
+    }
+}
+
+impl Operation {
+    pub(crate) fn new(order: Order) -> Self {
+        Self::Open(Box::new(Work { order, signal: None, stage: Stage::Queued(None) }))
+    }
+}
+
+impl Order {
+    pub(crate) fn permit(&self) -> Option<&Permit> {
+        match &self.task {
+            Task::Read { .. } => None,
+            Task::Change(permit) => Some(permit),
+        }
+    }
+
+    fn purpose(&self) -> Purpose {
+        match &self.task {
+            Task::Read { purpose, .. } => *purpose,
+            Task::Change(permit) if permit.input.is_some() => Purpose::Apply,
+            Task::Change(_) => Purpose::Delete,
+        }
+    }
+}
+
+impl Ending {
+    pub(crate) fn failed(cause: impl Into<String>) -> Self {
+        Self::Failed { cause: cause.into(), plan: None }
+    }
+
+    /// The ending as a run keeps it, beside those of hundreds of other instances.
+    fn abridged(&self) -> Self {
+        const VALUES: usize = 16 * 1024;
+        let mut ending = self.clone();
+        if let Self::Planned(plan)
+        | Self::Applied { plan, .. }
+        | Self::Unconfirmed { plan, .. }
+        | Self::Failed { plan: Some(plan), .. } = &mut ending
+        {
+            *plan = plan.abridged(VALUES);
+        }
+        ending
+    }
+}
