@@ -52,8 +52,9 @@ impl Gitea {
             ForgeAccess { kind: ForgeKind::Gitea, url, org: ORG.into(), tokens, authority: None };
         let gitea = Self { access, http: http_client()?, server, _folder: folder };
         gitea.call(Method::POST, "orgs", json!({ "username": ORG })).await?;
-        gitea.add_team("developers", "write", &[Person::Author, Person::Reviewer]).await?;
-        // Gitea tells only a team's members who is in it.
+        // Gitea tells only a team's members who is in it, and so who may write.
+        let developers = [Person::Author, Person::Reviewer, Person::Bot];
+        gitea.add_team("developers", "write", &developers).await?;
         gitea.add_team(TEAM, "write", &[Person::Reviewer, Person::Bot]).await?;
         gitea.add_team("readers", "read", &[Person::Reader]).await?;
         // Gitea tells only a repository's admins what another user may do.

@@ -1,6 +1,7 @@
 //! Gitea.
 
 mod git;
+mod teams;
 
 use std::sync::Arc;
 
@@ -34,7 +35,9 @@ pub(crate) static FLAVOUR: Flavour = Flavour {
         Need::RequestComments | Need::Issues => "the scope write:issue",
         Need::Statuses | Need::Merge => "the scope write:repository, and write access",
         Need::Rights => "the scope read:repository, and administrator access to the repository",
-        Need::Teams => "the scope read:organization, and an account that is in the team",
+        Need::Teams => {
+            "the scope read:organization, and its account in that team or among the owners"
+        }
     },
 };
 
@@ -111,25 +114,11 @@ impl Forge for Gitea {
     }
 
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool> {
-        self.hub.can_write(repo, user).await
+        Ok(self.hub.can_write(repo, user).await? || self.writes_by_team(repo, user).await?)
     }
 
     async fn in_team(&self, team: &str, user: &User) -> Result<bool> {
-        #[derive(Deserialize)]
-        struct Team {
-            id: u64,
-            name: String,
-        }
-        let Some((org, name)) = team.split_once('/') else { return Ok(false) };
-        let http = &self.hub.http;
-        let call = |path| Call::get(Scope::Own, Need::Teams, path).query("page", 1);
-        let teams = http.pages(call(format!("orgs/{}/teams", segment(org)))).all::<Team>().await;
-        let mut teams = found(teams)?.into_iter().flatten();
-        let Some(team) = teams.find(|team| team.name.eq_ignore_ascii_case(name)) else {
-            return Ok(false);
-        };
-        let path = format!("teams/{}/members/{}", team.id, segment(&user.login));
-        Ok(found(http.json::<wire::Id>(call(path)).await)?.is_some_and(|it| it.id == user.id))
+        self.in_named_team(team, user).await
     }
 
     async fn comments(
