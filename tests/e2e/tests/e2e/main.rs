@@ -8,4 +8,5 @@ mod push_to_stack;
 mod roles;
 mod servers;
 mod slow_tools;
+mod standins;
 mod store;

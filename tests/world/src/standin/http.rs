@@ -39,7 +39,8 @@ impl Call {
             Err(_) => Value::Null,
         };
         Self {
-            method: parts.method.to_string(),
+            // The server leaves the body out of the answer to a `HEAD`.
+            method: if parts.method == "HEAD" { "GET" } else { parts.method.as_str() }.into(),
             web,
             path: path.into(),
             query: pairs(parts.uri.query().unwrap_or_default().as_bytes()).collect(),
@@ -57,7 +58,7 @@ impl Call {
     }
 
     pub(super) fn is_write(&self) -> bool {
-        !matches!(self.method.as_str(), "GET" | "HEAD")
+        self.method != "GET"
     }
 
     pub(super) fn header(&self, name: &str) -> Option<&str> {

@@ -39,9 +39,15 @@ pub(super) struct Exchange {
 impl Exchange {
     pub(super) fn new(call: &Call, reply: &Reply) -> Self {
         let is_json = reply.header("content-type") == Some("application/json");
+        let mut segments = call.segments();
+        // The description has `statuses/SHA` only in prose, as another name for this route.
+        if !call.is_write() && segments.get(3).is_some_and(|part| part == "statuses") {
+            let name = std::mem::replace(&mut segments[3], "commits".into());
+            segments.push(name);
+        }
         Self {
             method: call.method.to_lowercase(),
-            segments: call.segments(),
+            segments,
             query: call.query.clone(),
             request: call.json.clone(),
             status: reply.status,
@@ -160,6 +166,8 @@ impl<'a> Checker<'a> {
             return json!({ "$ref": target });
         }
         let mut plain = Map::new();
+        // The description wants an installation's account to be a user and an enterprise at once.
+        let is_account = schema["allOf"][1]["$ref"] == "#/components/schemas/enterprise";
         for (key, value) in fields {
             let mut inner = |schema| self.translate(schema, definitions);
             let value = match (key.as_str(), value) {
@@ -174,9 +182,10 @@ impl<'a> Checker<'a> {
                 ("required", Value::Array(names)) if names.is_empty() => continue,
                 _ => value.clone(),
             };
-            plain.insert(key.clone(), value);
+            // Its alternatives overlap, so that a plain error is two kinds of error.
+            let is_choice = key == "oneOf" || (key == "allOf" && is_account);
+            plain.insert(if is_choice { "anyOf".into() } else { key.clone() }, value);
         }
-        // `if` would be simpler, but the dialect is draft 4.
         match schema["nullable"].as_bool() {
             Some(true) => json!({ "anyOf": [{ "type": "null" }, plain] }),
             _ => plain.into(),

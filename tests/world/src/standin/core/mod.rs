@@ -10,7 +10,6 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
-use tempfile::TempDir;
 use url::{Host, Url};
 
 pub(super) use merge::{Merge, Method, Unmergeable};
@@ -20,6 +19,7 @@ pub(super) use threads::{Amendment, Draft, Proposal};
 use super::git::{Git, Signature};
 use super::keys::{AppKey, random_text};
 use super::{EVERYWHERE, Faults, Hook, Kind, Options, Tokens};
+use crate::process::Scratch;
 
 /// The user of a call with no token.
 pub(super) const ANONYMOUS: u64 = 0;
@@ -52,7 +52,7 @@ pub(super) struct Forge {
     faults: HashMap<String, Faults>,
     shared_faults: Faults,
     last_id: u64,
-    dir: TempDir,
+    dir: Scratch,
 }
 
 impl Forge {
@@ -81,7 +81,7 @@ impl Forge {
             shared_faults: Faults::default(),
             // GitHub's ids are past 32 bits, which has caught clients out.
             last_id: if options.kind == Kind::GitHub { 5_000_000_000 } else { 100_000 },
-            dir: tempfile::Builder::new().prefix("stackhook-standin-").tempdir()?,
+            dir: Scratch::new("standin")?,
         };
         forge.org = forge.add_group(None, &options.org, &options.org);
         let team = forge.add_group(Some(forge.org), "platform", "platform");

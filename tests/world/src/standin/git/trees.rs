@@ -40,6 +40,8 @@ pub struct Change {
     pub path: String,
     pub before: Option<String>,
     pub after: Option<String>,
+    /// Before and after; `0` where there is no file.
+    pub modes: [String; 2],
 }
 
 impl Change {
@@ -123,7 +125,8 @@ impl Git {
             if is_tree {
                 self.compare([before, after], &join(folder, name), changes);
             } else {
-                changes.push(Change { path: join(folder, name), before, after });
+                let modes = pair.map(|entry| entry.map_or("0", |entry| &entry.mode).into());
+                changes.push(Change { path: join(folder, name), before, after, modes });
             }
         }
     }

@@ -25,8 +25,9 @@ impl Api<'_> {
             ("GET", ["users"]) => {
                 let named = self.call.text("username").map(|login| forge.find_user(login));
                 let wanted = |id: &&u64| {
+                    let has_email = self.call.allows("search", &forge.users[id].email());
                     named.is_none_or(|named| named == Some(**id))
-                        && self.is_sought(forge.path_of(**id))
+                        && (has_email || self.is_sought(forge.path_of(**id)))
                 };
                 self.list(&forge.users.keys().filter(wanted).collect::<Vec<_>>(), |v, id| {
                     v.user(**id)

@@ -41,6 +41,9 @@ impl Api<'_> {
             || computed(request).map(|version| version.changes(&repo.git)).unwrap_or_default();
         match path {
             [] => ok(view.full_request(thread)),
+            ["discussions"] => self.list(&thread.comments, |view, note| {
+                json!({ "id": note.id.to_string(), "individual_note": true, "notes": [view.note(thread, note)] })
+            }),
             ["approvals"] => ok(view.approvals(thread)),
             ["commits"] => {
                 let mut commits =

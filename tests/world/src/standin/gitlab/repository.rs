@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::view::View;
+use super::view::{MOST_FILES, View};
 use super::{Api, bad_parameter, error, forbidden, missing, no_route};
 use crate::standin::core::{Repo, Thread};
 use crate::standin::git::{Commit, Entry};
@@ -178,7 +178,7 @@ impl Api<'_> {
         ok(json!({
             "commit": commits.last().map(|commit| view.commit(repo, commit)),
             "commits": view.commits(repo, &commits), "diffs": view.diffs(&changes),
-            "compare_timeout": false, "compare_same_ref": from.sha == to.sha,
+            "compare_timeout": changes.len() > MOST_FILES, "compare_same_ref": from.sha == to.sha,
         }))
     }
 

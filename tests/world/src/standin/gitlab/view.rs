@@ -7,6 +7,8 @@ use crate::standin::core::{Forge, Level, Repo, last_part};
 use crate::standin::git::{Change, Commit};
 use crate::standin::http::extend;
 
+pub(super) const MOST_FILES: usize = 1_000;
+
 pub(super) struct View<'a> {
     pub forge: &'a Forge,
     pub web: &'a str,
@@ -121,6 +123,7 @@ impl View<'_> {
         json!({
             "old_path": change.path, "new_path": change.path, "new_file": change.before.is_none(),
             "deleted_file": change.after.is_none(), "renamed_file": false, "diff": "",
+            "a_mode": change.modes[0], "b_mode": change.modes[1],
         })
     }
 
@@ -129,5 +132,3 @@ impl View<'_> {
         changes.iter().take(MOST_FILES).map(|change| self.diff(change)).collect()
     }
 }
-
-pub(super) const MOST_FILES: usize = 1_000;
