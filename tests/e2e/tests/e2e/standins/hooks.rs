@@ -120,7 +120,9 @@ async fn gitlab_group_hooks_are_paid_and_system_hooks_carry_no_notes() -> Result
             bench.call(&bench.tokens.admin, "POST", "/groups/acme/hooks", hook).await?.status,
             group
         );
-        let hook = json!({ "url": receiver(200).await?, "note_events": true, "merge_requests_events": true });
+        let hook = json!({
+            "url": receiver(200).await?, "note_events": true, "merge_requests_events": true,
+        });
         bench.must(&bench.tokens.admin, "POST", "/hooks", hook).await?;
         bench.propose("topic").await?;
         bench.comment("Plan").await?;

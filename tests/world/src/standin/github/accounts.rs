@@ -32,7 +32,8 @@ impl Api<'_> {
                 let repos: Vec<_> = forge.repos.values().filter(|r| r.owner == forge.org).collect();
                 let wrap = |page| {
                     json!({
-                        "total_count": repos.len(), "repository_selection": "all", "repositories": page,
+                        "total_count": repos.len(), "repository_selection": "all",
+                        "repositories": page,
                     })
                 };
                 self.list_in(&repos, |view, repo| view.repo(repo), wrap)

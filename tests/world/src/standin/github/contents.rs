@@ -96,12 +96,16 @@ impl Api<'_> {
         changes.truncate(if self.call.number("page").unwrap_or(1) > 1 { 0 } else { MOST_FILES });
         let (url, html) = view.urls(repo);
         let html = format!("{html}/compare/{}", encode(range));
+        let files = changes.iter().map(|change| view.file(repo, &head.sha, change));
         let summary = json!({
-            "url": format!("{url}/compare/{}", encode(range)), "html_url": html, "permalink_url": html,
+            "url": format!("{url}/compare/{}", encode(range)), "html_url": html,
+            "permalink_url": html,
             "diff_url": format!("{html}.diff"), "patch_url": format!("{html}.patch"),
-            "base_commit": view.commit(repo, &base), "merge_base_commit": view.commit(repo, &merge_base),
-            "status": status, "ahead_by": ahead.len(), "behind_by": behind, "total_commits": ahead.len(),
-            "files": changes.iter().map(|change| view.file(repo, &head.sha, change)).collect::<Value>(),
+            "base_commit": view.commit(repo, &base),
+            "merge_base_commit": view.commit(repo, &merge_base),
+            "status": status, "ahead_by": ahead.len(), "behind_by": behind,
+            "total_commits": ahead.len(),
+            "files": files.collect::<Value>(),
         });
         let wrap = |commits| extend(summary, json!({ "commits": commits }));
         if self.call.text("page").or(self.call.text("per_page")).is_some() {

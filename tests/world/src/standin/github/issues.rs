@@ -189,7 +189,8 @@ impl View<'_> {
         let label = |(index, name): (usize, &String)| {
             json!({
                 "id": index + 1, "node_id": node(name), "name": name, "color": "ededed",
-                "url": format!("{url}/labels/{}", encode(name)), "default": false, "description": "",
+                "url": format!("{url}/labels/{}", encode(name)), "default": false,
+                "description": "",
                 "archived_at": null, "archived_by": null,
             })
         };
@@ -230,13 +231,15 @@ impl View<'_> {
         let (repo, id, number) = (&self.forge.repos[&thread.repo], comment.id, thread.number);
         let (url, html) = self.urls(repo);
         let page = if thread.request.is_some() { "pull" } else { "issues" };
+        let app = self.forge.users[&comment.author].is_app().then(|| self.app());
         json!({
             "id": id, "node_id": node(id), "body": comment.body, "user": self.user(comment.author),
-            "url": format!("{url}/issues/comments/{id}"), "issue_url": format!("{url}/issues/{number}"),
+            "url": format!("{url}/issues/comments/{id}"),
+            "issue_url": format!("{url}/issues/{number}"),
             "html_url": format!("{html}/{page}/{number}#issuecomment-{id}"),
             "created_at": time(comment.created), "updated_at": time(comment.updated),
             "author_association": self.association(comment.author, repo),
-            "performed_via_github_app": self.forge.users[&comment.author].is_app().then(|| self.app()),
+            "performed_via_github_app": app,
         })
     }
 
@@ -259,7 +262,8 @@ impl View<'_> {
         };
         let url = self.urls(repo).0;
         Some(json!({
-            "id": event.id, "node_id": node(event.id), "event": name, "actor": self.user(event.actor),
+            "id": event.id, "node_id": node(event.id), "event": name,
+            "actor": self.user(event.actor),
             "url": format!("{url}/issues/events/{}", event.id), "created_at": time(event.at),
             "commit_id": commit, "commit_url": commit.map(|sha| format!("{url}/commits/{sha}")),
             "performed_via_github_app": null,

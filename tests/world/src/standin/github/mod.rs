@@ -49,10 +49,7 @@ pub(super) fn serve(forge: &mut Forge, gate: &mut Gate, call: &Call) -> Reply {
     }
     let version = call.header("x-github-api-version");
     if version.is_some_and(|version| !matches!(version, "2022-11-28" | "2026-03-10")) {
-        return error(
-            400,
-            "The version you specified in the \"X-GitHub-API-Version\" request header is not supported.",
-        );
+        return error(400, "The version in \"X-GitHub-Api-Version\" is not supported.");
     }
     let segments = call.segments();
     let path: Vec<_> = segments.iter().map(String::as_str).collect();

@@ -272,7 +272,8 @@ impl View<'_> {
         };
         let fields = json!({
             "merged": thread.merged().is_some(), "mergeable": mergeable, "rebaseable": mergeable,
-            "mergeable_state": state, "merged_by": thread.merged().map(|merged| self.user(merged.by)),
+            "mergeable_state": state,
+            "merged_by": thread.merged().map(|merged| self.user(merged.by)),
             "comments": thread.comments.len(), "review_comments": 0, "maintainer_can_modify": false,
             "commits": size.commits, "changed_files": size.files,
             "additions": size.additions, "deletions": size.deletions,

@@ -36,7 +36,8 @@ impl Api<'_> {
                 let url = format!("{}/commits/{sha}", view.urls(repo).0);
                 self.list_in(&latest, |view, status| view.status(repo, status), |page| json!({
                     "state": state, "sha": sha, "total_count": latest.len(), "statuses": page,
-                    "repository": view.repo(repo), "commit_url": url, "url": format!("{url}/status"),
+                    "repository": view.repo(repo), "commit_url": url,
+                    "url": format!("{url}/status"),
                 }))
             }
             ("GET", ["commits", name @ .., "check-runs"]) => {
@@ -111,7 +112,8 @@ impl View<'_> {
     fn check_run(&self, repo: &Repo, run: &CheckRun) -> Value {
         let url = format!("{}/check-runs/{}", self.urls(repo).0, run.id);
         json!({
-            "id": run.id, "node_id": node(run.id), "name": run.name, "head_sha": run.sha, "url": url,
+            "id": run.id, "node_id": node(run.id), "name": run.name, "head_sha": run.sha,
+            "url": url,
             "status": if run.conclusion.is_some() { "completed" } else { "in_progress" },
             "conclusion": run.conclusion, "started_at": time(run.at),
             "completed_at": run.conclusion.as_ref().map(|_| time(run.at)),

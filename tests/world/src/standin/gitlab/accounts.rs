@@ -20,7 +20,8 @@ impl Api<'_> {
             ("GET", ["user"]) => ok(view.profile(self.user)),
             ("GET", ["personal_access_tokens", "self"]) if !self.is_legacy() => ok(json!({
                 "id": self.user, "user_id": self.user, "name": "token", "scopes": ["api"],
-                "active": true, "revoked": false, "expires_at": null, "created_at": time(forge.started),
+                "active": true, "revoked": false, "expires_at": null,
+                "created_at": time(forge.started),
             })),
             ("GET", ["users"]) => {
                 let named = self.call.text("username").map(|login| forge.find_user(login));

@@ -48,7 +48,8 @@ impl Api<'_> {
         }
         ok(json!({
             "file_name": entry.name(), "file_path": file, "size": bytes.len(), "ref": name,
-            "encoding": "base64", "content": STANDARD.encode(&bytes), "content_sha256": sha256(&bytes),
+            "encoding": "base64", "content": STANDARD.encode(&bytes),
+            "content_sha256": sha256(&bytes),
             "blob_id": entry.sha, "commit_id": commit.sha, "last_commit_id": commit.sha,
         }))
     }

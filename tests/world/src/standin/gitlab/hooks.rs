@@ -68,7 +68,8 @@ fn configure(hook: &mut Webhook, call: &Call, legacy: bool) {
 impl View<'_> {
     fn hook(&self, hook: &Webhook) -> Value {
         let mut fields = json!({
-            "id": hook.id, "url": hook.url, "created_at": time(hook.created), "enable_ssl_verification": true,
+            "id": hook.id, "url": hook.url, "created_at": time(hook.created),
+            "enable_ssl_verification": true,
         });
         for event in EVENTS {
             fields[event] = hook.wants(event).into();

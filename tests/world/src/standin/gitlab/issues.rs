@@ -156,12 +156,14 @@ impl View<'_> {
         let full = format!("{}{short}", self.forge.repos[&thread.repo].path);
         json!({
             "id": thread.id, "iid": thread.number, "project_id": thread.repo, "title": thread.title,
-            "description": thread.body, "state": state_of(thread), "author": self.user(thread.author),
+            "description": thread.body, "state": state_of(thread),
+            "author": self.user(thread.author),
             "created_at": time(thread.created), "updated_at": time(thread.updated),
             "closed_at": thread.closed.filter(|_| thread.merged().is_none()).map(time),
             "labels": thread.labels, "milestone": null, "assignee": null, "assignees": [],
             "user_notes_count": thread.comments.iter().filter(|note| !note.system).count(),
-            "upvotes": 0, "downvotes": 0, "discussion_locked": null, "web_url": self.thread_page(thread),
+            "upvotes": 0, "downvotes": 0, "discussion_locked": null,
+            "web_url": self.thread_page(thread),
             "references": { "short": short, "relative": short, "full": full },
         })
     }

@@ -42,7 +42,8 @@ impl Api<'_> {
         match path {
             [] => ok(view.full_request(thread)),
             ["discussions"] => self.list(&thread.comments, |view, note| {
-                json!({ "id": note.id.to_string(), "individual_note": true, "notes": [view.note(thread, note)] })
+                let notes = [view.note(thread, note)];
+                json!({ "id": note.id.to_string(), "individual_note": true, "notes": notes })
             }),
             ["approvals"] => ok(view.approvals(thread)),
             ["commits"] => {
@@ -53,7 +54,9 @@ impl Api<'_> {
             }
             ["changes"] => {
                 let changes = changes();
-                let fields = json!({ "changes": view.diffs(&changes), "overflow": changes.len() > MOST_FILES });
+                let fields = json!({
+                    "changes": view.diffs(&changes), "overflow": changes.len() > MOST_FILES,
+                });
                 ok(extend(view.full_request(thread), fields))
             }
             ["diffs"] if !self.is_legacy() => {
@@ -291,7 +294,9 @@ impl View<'_> {
             "squash": request.squash, "force_remove_source_branch": request.delete_source,
             "merge_when_pipeline_succeeds": false, "blocking_discussions_resolved": true,
         });
-        let recent = json!({ "draft": request.draft, "detailed_merge_status": detailed, "merge_user": merger });
+        let recent = json!({
+            "draft": request.draft, "detailed_merge_status": detailed, "merge_user": merger,
+        });
         self.with_recent(extend(self.thread(thread), fields), recent)
     }
 
@@ -306,7 +311,8 @@ impl View<'_> {
             self.head_pipeline(request).map(|(repo, pipeline)| self.pipeline(repo, pipeline));
         let fields = json!({
             "diff_refs": version.map(|version| json!({
-                "base_sha": version.merge_base, "head_sha": version.head, "start_sha": version.start,
+                "base_sha": version.merge_base, "head_sha": version.head,
+                "start_sha": version.start,
             })),
             "changes_count": count, "pipeline": pipeline, "head_pipeline": pipeline,
             "merge_error": null, "rebase_in_progress": false,
@@ -339,7 +345,8 @@ impl View<'_> {
         });
         let rules = json!({
             "id": thread.id, "iid": thread.number, "project_id": thread.repo,
-            "approvals_required": required, "approvals_left": required.saturating_sub(reviews.len()),
+            "approvals_required": required,
+            "approvals_left": required.saturating_sub(reviews.len()),
         });
         if paid { extend(fields, rules) } else { fields }
     }

@@ -115,7 +115,8 @@ impl View<'_> {
     pub(super) fn note(&self, thread: &Thread, note: &Comment) -> Value {
         json!({
             "id": note.id, "type": null, "body": note.body, "author": self.user(note.author),
-            "created_at": time(note.created), "updated_at": time(note.updated), "system": note.system,
+            "created_at": time(note.created), "updated_at": time(note.updated),
+            "system": note.system,
             "noteable_id": thread.id, "noteable_iid": thread.number, "project_id": thread.repo,
             "noteable_type": noteable_type(thread), "resolvable": false, "confidential": false,
             "attachment": null,

@@ -102,13 +102,16 @@ impl View<'_> {
             "homepage": url, "git_http_url": format!("{url}.git"), "http_url": format!("{url}.git"),
             "git_ssh_url": ssh, "ssh_url": ssh, "url": ssh, "avatar_url": null,
             "namespace": self.namespace(repo.owner)["name"], "path_with_namespace": repo.path,
-            "default_branch": repo.default_branch, "visibility_level": if repo.private { 0 } else { 20 },
+            "default_branch": repo.default_branch,
+            "visibility_level": if repo.private { 0 } else { 20 },
         })
     }
 
     fn hook_user(&self, id: u64) -> Value {
         let login = self.forge.path_of(id);
-        json!({ "id": id, "name": login, "username": login, "avatar_url": null, "email": "[REDACTED]" })
+        json!({
+            "id": id, "name": login, "username": login, "avatar_url": null, "email": "[REDACTED]",
+        })
     }
 
     fn hook_commit(&self, repo: &Repo, commit: &Commit) -> Value {
@@ -137,7 +140,8 @@ impl View<'_> {
             (self.forge.path_of(self.viewer), commits.len().saturating_sub(MOST_COMMITS));
         json!({
             "object_kind": kind, "event_name": kind, "ref": name, "before": before, "after": after,
-            "checkout_sha": repo.git.commit(after).map(|commit| commit.sha.clone()), "message": null,
+            "checkout_sha": repo.git.commit(after).map(|commit| commit.sha.clone()),
+            "message": null,
             "user_id": self.viewer, "user_name": user, "user_username": user, "user_avatar": null,
             "project_id": repo.id, "total_commits_count": commits.len(),
             "commits": commits[newest..].iter().map(show).collect::<Value>(),
@@ -147,18 +151,23 @@ impl View<'_> {
     fn attributes(&self, thread: &Thread) -> Value {
         let repo = &self.forge.repos[&thread.repo];
         let fields = json!({
-            "id": thread.id, "iid": thread.number, "title": thread.title, "description": thread.body,
+            "id": thread.id, "iid": thread.number, "title": thread.title,
+            "description": thread.body,
             "state": state_of(thread), "author_id": thread.author, "url": self.thread_page(thread),
-            "created_at": self.hook_time(thread.created), "updated_at": self.hook_time(thread.updated),
+            "created_at": self.hook_time(thread.created),
+            "updated_at": self.hook_time(thread.updated),
         });
         let Some(request) = &thread.request else {
             return extend(fields, json!({ "project_id": repo.id }));
         };
+        let source = self.forge.repos.get(&request.source_repo);
+        let head = repo.git.commit(request.head());
         let more = json!({
             "source_branch": request.source, "source_project_id": request.source_repo,
-            "source": self.forge.repos.get(&request.source_repo).map(|repo| self.hook_project(repo)),
-            "target_branch": request.target, "target_project_id": repo.id, "target": self.hook_project(repo),
-            "last_commit": repo.git.commit(request.head()).map(|commit| self.hook_commit(repo, &commit)),
+            "source": source.map(|repo| self.hook_project(repo)),
+            "target_branch": request.target, "target_project_id": repo.id,
+            "target": self.hook_project(repo),
+            "last_commit": head.map(|commit| self.hook_commit(repo, &commit)),
             "merge_commit_sha": thread.merged().map(|merged| &merged.merge_commit),
             "merge_status": "unchecked", "work_in_progress": request.draft,
         });

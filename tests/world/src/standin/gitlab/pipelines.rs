@@ -159,7 +159,8 @@ impl View<'_> {
     fn status(&self, repo: &Repo, status: &Status) -> Value {
         let fields = json!({
             "id": status.id, "sha": status.sha, "ref": branch_of(repo, status), "name": status.name,
-            "status": status.state, "description": status.description, "target_url": status.target_url,
+            "status": status.state, "description": status.description,
+            "target_url": status.target_url,
             "created_at": time(status.created), "started_at": null, "allow_failure": false,
             "finished_at": (!status.is_open()).then(|| time(status.updated)), "coverage": null,
             "author": self.user(status.author),

@@ -180,7 +180,8 @@ impl View<'_> {
             What::Thread(thread, step) => {
                 let thread = self.forge.threads.get(thread)?;
                 let target = json!({
-                    "target_id": thread.id, "target_iid": thread.number, "target_title": thread.title,
+                    "target_id": thread.id, "target_iid": thread.number,
+                    "target_title": thread.title,
                     "target_type": super::notes::noteable_type(thread),
                 });
                 match step {
@@ -203,7 +204,8 @@ impl View<'_> {
             What::Ping { .. } => return None,
         };
         let fields = json!({
-            "id": event.id, "project_id": event.repo, "action_name": name, "created_at": time(event.at),
+            "id": event.id, "project_id": event.repo, "action_name": name,
+            "created_at": time(event.at),
             "author": self.user(event.actor), "author_id": event.actor,
             "author_username": self.forge.path_of(event.actor),
             "target_id": null, "target_iid": null, "target_type": null, "target_title": null,

@@ -52,9 +52,9 @@ impl Api<'_> {
                     bytes = bytes.into_iter().map(char::from).collect::<String>().into();
                 }
                 let content = STANDARD.encode(&bytes);
-                ok(
-                    json!({ "sha": sha, "size": bytes.len(), "encoding": "base64", "content": content }),
-                )
+                ok(json!({
+                    "sha": sha, "size": bytes.len(), "encoding": "base64", "content": content,
+                }))
             }
             ("GET", [name]) if name.starts_with("archive") => self.archive(name),
             ("GET", ["merge_base"]) => {
@@ -188,7 +188,9 @@ impl Api<'_> {
             [] => {
                 let pipeline = repo.pipelines.iter().rfind(|pipeline| pipeline.sha == *sha);
                 let pipeline = json!(pipeline.map(|pipeline| view.pipeline(repo, pipeline)));
-                let fields = json!({ "project_id": repo.id, "status": pipeline["status"], "last_pipeline": pipeline });
+                let fields = json!({
+                    "project_id": repo.id, "status": pipeline["status"], "last_pipeline": pipeline,
+                });
                 ok(extend(view.commit(repo, commit), fields))
             }
             ["diff"] => self.list(&repo.git.changes_of(commit), |view, change| view.diff(change)),
@@ -224,7 +226,8 @@ impl View<'_> {
     fn branch(&self, repo: &Repo, name: &str) -> Option<Value> {
         let commit = repo.git.commit(repo.branch(name)?)?;
         Some(json!({
-            "name": name, "commit": self.commit(repo, &commit), "default": name == repo.default_branch,
+            "name": name, "commit": self.commit(repo, &commit),
+            "default": name == repo.default_branch,
             "protected": repo.protected.contains_key(name),
             "can_push": self.forge.may_push(self.viewer, repo.id, name),
             "web_url": self.page_of(&format!("{}/-/tree/{name}", repo.path)),

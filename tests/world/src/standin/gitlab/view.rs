@@ -56,7 +56,8 @@ impl View<'_> {
         json!({
             "id": id, "name": group.map_or(path, |group| &group.name), "path": last_part(path),
             "kind": if group.is_some() { "group" } else { "user" }, "full_path": path,
-            "full_name": path.replace('/', " / "), "parent_id": group.and_then(|group| group.parent),
+            "full_name": path.replace('/', " / "),
+            "parent_id": group.and_then(|group| group.parent),
             "visibility": "private", "description": "", "avatar_url": null,
             "web_url": self.page_of(path), "created_at": time(self.forge.started),
         })
@@ -68,9 +69,11 @@ impl View<'_> {
             |level: Level| (level > Level::None).then(|| json!({ "access_level": level as u8 }));
         let own = repo.members.get(&self.viewer).copied().unwrap_or(Level::None);
         let settings = json!({
-            "visibility": if repo.private { "private" } else { "public" }, "archived": repo.archived,
+            "visibility": if repo.private { "private" } else { "public" },
+            "archived": repo.archived,
             "empty_repo": repo.refs.is_empty(), "issues_enabled": repo.has_issues,
-            "merge_requests_enabled": true, "import_status": if parent.is_some() { "finished" } else { "none" },
+            "merge_requests_enabled": true,
+            "import_status": if parent.is_some() { "finished" } else { "none" },
             "merge_method": if repo.fast_forward { "ff" } else { "merge" },
             "only_allow_merge_if_pipeline_succeeds": repo.needs_pipeline,
             "permissions": {
@@ -91,7 +94,8 @@ impl View<'_> {
         // An empty project had no default branch in 13.12.
         let has_branch = !(self.forge.options.legacy && repo.refs.is_empty());
         json!({
-            "id": repo.id, "name": repo.name(), "path": repo.name(), "description": repo.description,
+            "id": repo.id, "name": repo.name(), "path": repo.name(),
+            "description": repo.description,
             "path_with_namespace": repo.path, "name_with_namespace": repo.path.replace('/', " / "),
             "default_branch": has_branch.then_some(&repo.default_branch), "web_url": url,
             "http_url_to_repo": format!("{url}.git"), "avatar_url": null, "tag_list": [],
