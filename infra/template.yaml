@@ -323,6 +323,7 @@ Resources:
       Environment:
         Variables:
           STACKHOOK_TABLE: !Ref Table
+          STACKHOOK_BUCKET: !Ref Bucket
           STACKHOOK_PLANS_QUEUE: !Ref PlansQueue
           STACKHOOK_APPLIES_QUEUE: !Ref AppliesQueue
       Events:

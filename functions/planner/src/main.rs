@@ -1,3 +1,23 @@
-//! Steps plans and drift checks.
+//! Steps plans and drift checks, through a role that cannot change a target.
 
-fn main() {}
+use lambda_runtime::Error;
+use stackhook_driver::ports::store::Lane;
+use stackhook_driver::{Worker, WorkerSettings};
+use stackhook_runtime::settings;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Error> {
+    let aws = stackhook_runtime::start().await;
+    let engines = stackhook_engines::Settings {
+        role: settings::required("STACKHOOK_TARGET_ROLE")?,
+        bucket: settings::required("STACKHOOK_BUCKET")?,
+        template_hosts: settings::list("STACKHOOK_TEMPLATE_HOSTS"),
+    };
+    let operation_timeout = settings::minutes("STACKHOOK_OPERATION_TIMEOUT_MINUTES")?;
+    let worker = Worker::new(
+        stackhook_runtime::platform(&aws, &[Lane::Events, Lane::Plans])?,
+        stackhook_engines::engines(&aws, engines),
+        WorkerSettings { operation_timeout },
+    );
+    stackhook_runtime::serve(async |message, deadline| worker.handle(message, deadline).await).await
+}

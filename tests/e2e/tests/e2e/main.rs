@@ -10,3 +10,4 @@ mod servers;
 mod slow_tools;
 mod standins;
 mod store;
+mod webhook;
