@@ -4,6 +4,7 @@ mod aws_standin;
 mod bad_input;
 mod harness;
 mod imports;
+mod offline;
 mod push_to_stack;
 mod roles;
 mod servers;
