@@ -7,9 +7,7 @@ use std::sync::Arc;
 use unicode_normalization::UnicodeNormalization;
 
 use super::slots::Slot;
-use crate::config::fingerprint;
 use crate::config::targets::Targets;
-use crate::digest::Digest;
 use crate::expr::{Expr, Part};
 use crate::ids::InstanceId;
 use crate::model::{Checked, Expander, Files, path};
@@ -39,7 +37,7 @@ pub(super) struct Trail {
     /// The physical names that were asked for; `None` where one is not known yet.
     pub(super) names: BTreeMap<InstanceId, Option<String>>,
     /// The values looked up, by reference.
-    pub(super) values: BTreeMap<String, Digest>,
+    pub(super) values: BTreeMap<String, Node>,
     bytes: usize,
 }
 
@@ -166,7 +164,7 @@ impl Scope<'_> {
         let meaning = self.interpret(&Lookup { text, at }, files)?;
         if let Meaning::Known(value) = &meaning {
             let mut trail = self.trail.borrow_mut();
-            trail.values.entry(text.to_owned()).or_insert_with(|| fingerprint::of(value));
+            trail.values.entry(text.to_owned()).or_insert_with(|| value.clone());
         }
         Ok(meaning)
     }

@@ -21,7 +21,7 @@ pub(super) struct Ingredients<'a> {
     pub(super) block: &'a Node<Expr>,
     pub(super) files: &'a BTreeMap<String, File>,
     /// The values that references in those files looked up.
-    pub(super) values: &'a BTreeMap<String, Digest>,
+    pub(super) values: &'a BTreeMap<String, Node>,
     /// The instances whose outputs those files use.
     pub(super) upstreams: BTreeSet<InstanceId>,
 }
@@ -54,7 +54,7 @@ impl Unfinished {
             hasher = add_file(hasher.field("file").field(path), file);
         }
         for (reference, value) in values {
-            hasher = hasher.field("value").field(reference).field(value);
+            hasher = hasher.field("value").field(reference).field(fingerprint::of(value));
         }
         upstreams.extend(in_files);
         Self { own: hasher.finish(), upstreams }

@@ -2,21 +2,53 @@
 
 use std::sync::Arc;
 
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Tag};
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Tag};
 
 use super::builder::{Builder, Collection, too_deep};
-use super::{Node, Value};
+use super::indent::Indented;
+use super::{Manner, Node, Value};
 use crate::problem::{Location, Problem};
+
+enum Failure {
+    Syntax(ScanError),
+    Other(Problem),
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self::Other(problem)
+    }
+}
 
 pub(super) fn read(
     text: &str,
     start: &Location,
-    mut builder: Builder,
+    manner: Manner,
 ) -> Result<(Node, Vec<Problem>), Problem> {
-    let mut parser = Parser::new_from_str(text);
+    let mut indented = Indented::new(text);
+    let mut first_error = None;
+    loop {
+        match build(&indented, start) {
+            Ok(builder) => return Ok(builder.finish()),
+            Err(Failure::Other(problem)) => return Err(problem),
+            Err(Failure::Syntax(error)) => {
+                let mended = manner == Manner::Tolerant && indented.mend(&error).is_some();
+                // An unclosed bracket looks the same at first, and is best shown where it began to hurt.
+                let first = first_error.get_or_insert(error);
+                if !mended {
+                    return Err(explain(first, text, start));
+                }
+            }
+        }
+    }
+}
+
+fn build(indented: &Indented, start: &Location) -> Result<Builder, Failure> {
+    let mut builder = Builder::new(start);
+    let mut parser = Parser::new_from_str(&indented.text);
     while let Some(next) = parser.next_event() {
-        let (event, span) = next.map_err(|error| explain(&error, text, start))?;
-        let location = locate(start, &span.start);
+        let (event, span) = next.map_err(Failure::Syntax)?;
+        let location = start.at(span.start.line(), indented.column(&span.start));
         match event {
             Event::Scalar(text, style, anchor, tag) => {
                 let value = scalar(&text, style, tag.as_deref(), builder.wants_key());
@@ -33,11 +65,7 @@ pub(super) fn read(
             _ => {}
         }
     }
-    Ok(builder.finish())
-}
-
-fn locate(start: &Location, marker: &Marker) -> Location {
-    start.at(marker.line(), marker.col() + 1)
+    Ok(builder)
 }
 
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>, is_key: bool) -> Value {
@@ -64,19 +92,19 @@ fn own_tag(tag: Option<&Tag>) -> Option<Arc<str>> {
 
 /// The scanner's words, and the usual cause where the text shows one.
 fn explain(error: &ScanError, text: &str, start: &Location) -> Problem {
-    let at = locate(start, error.marker());
+    let at = start.at(error.marker().line(), error.marker().col() + 1);
     if error.info().contains("recursion limit") {
         return too_deep(&at);
     }
-    if let Some(index) = text.lines().position(|line| line.starts_with("<<<<<<< ")) {
-        let problem = start.at(index + 1, 1).error("a merge conflict is left in this file");
-        return problem.with_help("Resolve it, and remove the markers.");
+    if let Some(problem) = stray_text(text, start, error.marker().line()) {
+        return problem;
     }
     let line = at.source_line().unwrap_or_default();
-    let mut indentation = line.chars().take_while(|c| c.is_whitespace());
     let problem = at.error(format!("not valid YAML: {}", error.info()));
-    if indentation.any(|c| c != ' ') {
-        problem.with_help("Indent with plain spaces: this line has a tab or a no-break space.")
+    if line.chars().take_while(|c| c.is_whitespace()).any(|c| c == '\t') {
+        problem.with_help("Indent with spaces: this line has a tab.")
+    } else if error.info().starts_with("invalid indentation") {
+        problem.with_help("Close the quote or bracket, or indent its later lines past its key.")
     } else if line.contains("${{") {
         problem.with_help("Inside `[ ]` or `{ }`, put quotes around a value that has `${{`.")
     } else if error.info().contains("anchor") || error.info().contains("alias") {
@@ -84,4 +112,26 @@ fn explain(error: &ScanError, text: &str, start: &Location) -> Problem {
     } else {
         problem
     }
+}
+
+/// What editors and pasting leave behind. The scanner trips on it there, or a line later.
+fn stray_text(text: &str, start: &Location, error_line: usize) -> Option<Problem> {
+    text.lines().zip(1_usize..).find_map(|(line, number)| {
+        let near = (number..=number + 1).contains(&error_line);
+        let odd_space = line.chars().position(|c| c.is_whitespace() && !c.is_ascii());
+        let (column, cause, help) = match odd_space {
+            _ if line.starts_with("<<<<<<< ") => {
+                (0, "a merge conflict is left in this file", "Resolve it, and remove the markers.")
+            }
+            _ if line.starts_with("```") => {
+                (0, "this is a Markdown code fence", "Remove both fences.")
+            }
+            _ if near && line.trim_start().starts_with("//") => {
+                (0, "`//` starts no comment here", "YAML's comments start with `#`; JSON has none.")
+            }
+            Some(column) if near => (column, "this is a no-break space", "Type a plain space."),
+            _ => return None,
+        };
+        Some(start.at(number, column + 1).error(cause).with_help(help))
+    })
 }

@@ -22,11 +22,8 @@ fn invalid(at: &Location, error: &serde_json::Error) -> Problem {
 }
 
 /// Reads text that [`validate`] accepted.
-pub(super) fn read(
-    text: &str,
-    start: &Location,
-    mut builder: Builder,
-) -> Result<(Node, Vec<Problem>), Problem> {
+pub(super) fn read(text: &str, start: &Location) -> Result<(Node, Vec<Problem>), Problem> {
+    let mut builder = Builder::new(start);
     let (mut rest, mut line, mut column) = (text, 1, 1);
     while let Some((token, after)) = split_token(rest) {
         match token {

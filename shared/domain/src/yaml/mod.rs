@@ -4,6 +4,7 @@
 
 mod builder;
 mod events;
+mod indent;
 mod json;
 mod node;
 #[cfg(test)]
@@ -14,7 +15,6 @@ use std::sync::Arc;
 pub use node::{Literal, Node, Pair, Value};
 
 use crate::problem::{Location, Problem, Severity, quoted};
-use builder::Builder;
 
 /// The largest config, template or parameter file, in bytes.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
@@ -27,25 +27,36 @@ pub const MAX_EXPANDED_BYTES: usize = 10 << 20;
 
 /// Reads a YAML or JSON file. A repeated key is an error.
 pub fn parse(path: &str, bytes: &[u8]) -> Result<Node, Problem> {
-    let (root, repeats) = parse_tolerant(path, bytes)?;
+    let (root, repeats) = read(path, bytes, Manner::Strict)?;
     match repeats.into_iter().next() {
         Some(repeat) => Err(Problem { severity: Severity::Error, ..repeat }),
         None => Ok(root),
     }
 }
 
-/// Like [`parse`], but the last of a repeated key wins, with a warning.
+/// Like [`parse`], for files that other tools already accept: the last of a repeated key wins,
+/// with a warning, and continued lines need no indentation.
 pub fn parse_tolerant(path: &str, bytes: &[u8]) -> Result<(Node, Vec<Problem>), Problem> {
+    read(path, bytes, Manner::Tolerant)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Manner {
+    Strict,
+    Tolerant,
+}
+
+fn read(path: &str, bytes: &[u8], manner: Manner) -> Result<(Node, Vec<Problem>), Problem> {
     let text: Arc<str> = decode(path, bytes)?.into();
     let start = Location::start_of(path, text.clone());
     if text.trim_start().starts_with(['{', '[']) {
         match json::validate(&text, &start) {
-            Ok(()) => return json::read(&text, &start, Builder::new(&start)),
+            Ok(()) => return json::read(&text, &start),
             Err(problem) if path.ends_with(".json") => return Err(problem),
             Err(_) => {}
         }
     }
-    events::read(&text, &start, Builder::new(&start))
+    events::read(&text, &start, manner)
 }
 
 /// A file's text, without a byte order mark and with `\n` between lines.

@@ -76,9 +76,26 @@ fn a_repeated_key_is_an_error_or_a_warning() {
 }
 
 #[test]
+fn templates_may_continue_lines_without_indentation() {
+    let text = "a:\n  - b: !Join [ '', [\nx, \"y\\\"\n\nz\", {\nk: v }\n]]\n    c: 'it''s\nlong'\nd: |\n  kept\n";
+    let (root, _) = parse_tolerant("a.yaml", text.as_bytes()).unwrap();
+    let joined = json!({"!Join": ["", ["x", "y\"\nz", {"k": "v"}]]});
+    assert_eq!(plain(&root), json!({"a": [{"b": joined, "c": "it's long"}], "d": "kept\n"}));
+    let b = root.get("a").unwrap().items().unwrap()[0].get("b").unwrap();
+    assert_eq!(format!("{:?}", b.items().unwrap()[1].items().unwrap()[1].location), "a.yaml:3:4");
+
+    let unclosed = parse_tolerant("a.yaml", b"a:\n  b: [x,\n  c: 1\nd: 2\ne: 3").unwrap_err();
+    assert_eq!(unclosed.line, 3);
+}
+
+#[test]
 fn refusals_name_the_cause() {
     let utf16: Vec<u8> = "a: 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let cases: [(&[u8], &str); 10] = [
+    let cases: [(&[u8], &str); 14] = [
+        ("a:\u{a0}1\nb: 2".as_bytes(), "a.yaml:1:3: this is a no-break space"),
+        (b"```yaml\na: 1\n```", "Markdown code fence"),
+        (b"// note\na: 1", "a.yaml:1:1: `//` starts no comment"),
+        (b"a:\n  b: \"x\n  c: 1", "Close the quote"),
         (&utf16, "UTF-16"),
         (b"a: 1\nb: caf\xe9", "a.yaml:2:1: `a.yaml` is not UTF-8"),
         (b"a: 1\n\0b: 2", "NUL"),
@@ -139,7 +156,7 @@ proptest! {
 
     #[test]
     fn any_text_is_read_or_refused_at_one_of_its_lines(text in r#"([-:?,\[\]{}#&*!|>'"%@\\ \t\n\ra1é]|<<|---|: |\n  ){0,40}"#) {
-        if let Err(problem) = parse("a.yaml", text.as_bytes()) {
+        if let Err(problem) = parse_tolerant("a.yaml", text.as_bytes()) {
             prop_assert!(problem.line as usize <= text.matches(['\n', '\r']).count() + 2);
         }
     }
