@@ -1,9 +1,9 @@
 //! The commands that people give in comments.
 
-use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
 use crate::ids::InstanceId;
+use crate::pattern::Pattern;
 use crate::problem::nearest;
 
 /// More than anyone types; it keeps a hostile comment cheap.
@@ -149,7 +149,7 @@ impl Selection {
         candidates: impl IntoIterator<Item = (&'a InstanceId, T)>,
     ) -> Result<Vec<T>, NoSuchStack> {
         let candidates: Vec<_> = candidates.into_iter().collect();
-        let patterns: Vec<_> = self.0.iter().map(|text| Pattern::new(text)).collect();
+        let patterns: Vec<_> = self.0.iter().map(|text| Choice::new(text)).collect();
         let idle = patterns.iter().find(|p| !candidates.iter().any(|(id, _)| p.matches(id)));
         if let Some(pattern) = idle {
             let names = candidates.iter().flat_map(|(id, _)| [id.stack(), id.label()]);
@@ -163,26 +163,26 @@ impl Selection {
     }
 }
 
-struct Pattern<'a> {
+/// One word of a command: stacks, perhaps on certain targets.
+struct Choice<'a> {
     text: &'a str,
-    glob: Option<GlobMatcher>,
+    stacks: Option<Pattern>,
+    stacks_on_targets: Option<(Pattern, Pattern)>,
 }
 
-impl<'a> Pattern<'a> {
+impl<'a> Choice<'a> {
     fn new(text: &'a str) -> Self {
-        let plain = !text.contains(['*', '?', '[', '{']);
-        let glob = (!plain).then(|| GlobBuilder::new(text).build().ok()).flatten();
-        Self { text, glob: glob.map(|glob| glob.compile_matcher()) }
+        let pattern = |text| Pattern::new(text).ok();
+        let both = text.rsplit_once('@').and_then(|(stacks, on)| pattern(stacks).zip(pattern(on)));
+        Self { text, stacks: pattern(text), stacks_on_targets: both }
     }
 
     fn matches(&self, instance: &InstanceId) -> bool {
-        let stack = instance.stack();
-        // `tenant` stands for all that its `for_each` makes.
-        let entry = stack.split_once('/').map_or(stack, |(entry, _)| entry);
-        let entry_on_target = format!("{entry}@{}", instance.target());
-        [instance.as_str(), stack, entry, &entry_on_target].into_iter().any(|name| {
-            name == self.text || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
-        })
+        let on_target = |(stacks, targets): &(Pattern, Pattern)| {
+            stacks.matches_stack(instance.stack()) && targets.matches(instance.target())
+        };
+        self.stacks.as_ref().is_some_and(|stacks| stacks.matches_stack(instance.stack()))
+            || self.stacks_on_targets.as_ref().is_some_and(on_target)
     }
 }
 

@@ -70,8 +70,3 @@ pub(super) fn ancestors<'a>(workspace: &'a Workspace, instance: &'a Instance) ->
     }
     found
 }
-
-/// The key under `stacks` that made an instance.
-pub(super) fn entry_of(instance: &InstanceId) -> &str {
-    instance.stack().split('/').next().unwrap_or_default()
-}

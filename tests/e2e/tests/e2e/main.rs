@@ -5,6 +5,7 @@ mod bad_input;
 mod harness;
 mod imports;
 mod offline;
+mod many_people;
 mod push_to_stack;
 mod roles;
 mod servers;

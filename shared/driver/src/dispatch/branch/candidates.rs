@@ -11,7 +11,7 @@ use stackhook_domain::workspace::{Input, Instance, Workspace};
 use super::Branch;
 use super::entry::{Cause, Consent, Entry, Goal, State};
 use crate::dispatch::charter::Charter;
-use crate::dispatch::ledger::{Ledger, Line, entry_of, upstreams};
+use crate::dispatch::ledger::{Ledger, Line, upstreams};
 
 /// Removals come after all that stays.
 const AFTER_ALL: usize = usize::MAX;
@@ -31,6 +31,12 @@ pub(super) struct Move<'a> {
 }
 
 impl Move<'_> {
+    /// Whether the `for_each` that made `id` matches nothing now.
+    fn has_emptied(&self, id: &InstanceId) -> bool {
+        let key = |entry: &String| id.stack().strip_prefix(entry.as_str());
+        self.workspace.empty_for_each.iter().filter_map(key).any(|key| key.starts_with('/'))
+    }
+
     /// Those of an instance's inputs, old and new, that differ. All, if that cannot be told.
     fn changed_inputs(&self, identity: &Identity, id: &InstanceId) -> BTreeSet<Input> {
         let versions = [Some(self.workspace), self.old_workspace].into_iter().flatten();
@@ -42,8 +48,8 @@ impl Move<'_> {
                 != self.workspace.fingerprint(input)
         };
         let changed: BTreeSet<_> = inputs.filter(differs).cloned().collect();
-        // Something made it differ, such as another stack's name: its entry answers for that.
-        if changed.is_empty() { [Input::Entry(entry_of(id).to_owned())].into() } else { changed }
+        // It differs for a reason that no request can vouch for, such as another stack's name.
+        if changed.is_empty() { [Input::Entry(id.stack().to_owned())].into() } else { changed }
     }
 }
 
@@ -115,7 +121,7 @@ impl Branch {
             {
                 Goal::Elsewhere
             }
-            None => Goal::Absent { vanished: step.workspace.empty_for_each.contains(entry_of(id)) },
+            None => Goal::Absent { vanished: step.has_emptied(id) },
         };
         let own = Charter::rules_of_removed(step.workspace, id, step.charters.first().copied());
         let rules = step
