@@ -17,6 +17,8 @@ pub enum Answer {
     Cancelling(Vec<InstanceId>),
     /// The holds on these are given up.
     Unlocked(Vec<InstanceId>),
+    /// The apply stopped, because the branch changed this instance after it was planned.
+    Outdated(InstanceId),
     /// The request could not be merged after its apply; the forge said this.
     NotMerged(String),
     /// Nothing was done.
@@ -97,6 +99,11 @@ impl Answer {
                     names(ids)
                 )
             }
+            Self::Outdated(id) => format!(
+                "Stopped: the branch changed {} after it was planned. Read the new plan, then ask \
+                 again.",
+                code(id.label())
+            ),
             Self::NotMerged(cause) => {
                 format!(
                     "All is applied, but the merge was refused: {}. Merge it by hand.",

@@ -110,7 +110,11 @@ struct Reply {
 
 impl Replies {
     pub(super) fn push(&mut self, cx: &Context<'_>, cue: Cue, answer: &Answer) {
-        let kind = if let Answer::NotMerged(_) = answer { "merge after" } else { "answer to" };
+        let kind = match answer {
+            Answer::NotMerged(_) => "merge after",
+            Answer::Outdated(_) => "stop after",
+            _ => "answer to",
+        };
         let marker = format!("<!-- {kind} {} -->", cue.comment);
         self.0.push(Reply { cue, marker, text: answer.markdown(cx.sigil()) });
     }

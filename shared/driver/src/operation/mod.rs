@@ -1,8 +1,12 @@
 //! A run's work on one instance: what dispatch orders, and how a worker carries it out.
 
+mod conclusion;
 mod judge;
 mod sources;
+mod stint;
 mod worker;
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
@@ -20,6 +24,9 @@ use crate::instance::{Origin, Owner, Version};
 use crate::names::{OperationId, RunId};
 use crate::ports::engine::{Opaque, Purpose};
 use crate::record::Record;
+
+/// How long the record of an operation that has ended is kept.
+const KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// What dispatch asks of a worker. It never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -191,7 +191,8 @@ impl Branch {
         changed: &BTreeSet<Identity>,
         now: Timestamp,
     ) {
-        let Some(commit) = self.basis.as_ref().map(|basis| basis.commit.clone()) else { return };
+        let basis = self.basis.as_ref().filter(|_| !roots.is_empty());
+        let Some(commit) = basis.map(|basis| basis.commit.clone()) else { return };
         let mut reached = BTreeSet::new();
         let ours: Vec<_> =
             workspace.instances().iter().filter(|i| self.follows(i.id.target())).collect();

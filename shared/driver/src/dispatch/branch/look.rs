@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use stackhook_domain::digest::Digest;
 use stackhook_domain::ids::Sha;
-use stackhook_domain::message::Message;
 use stackhook_domain::problem::Problem;
 use stackhook_domain::workspace::Workspace;
 
@@ -80,12 +79,6 @@ impl Run<'_> {
         };
         let (reading, merged) = futures::join!(cx.library.at(cx.repo(), head), merged);
         let (reading, merged) = (reading?, merged?.filter(|number| !state.merged.contains(number)));
-        if let Some(number) = merged.filter(|_| state.arrivals.is_empty()) {
-            // Its own hook may be late, or lost.
-            cx.platform
-                .hint([Message::Request { repo: cx.repo().clone(), number, head: None }])
-                .await?;
-        }
         let broken = match reading {
             Reading::NoConfig if state.basis.is_some() => vec![config_deleted()],
             Reading::NoConfig => Vec::new(),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stackhook_domain::ids::{Identity, Sha};
+use stackhook_domain::message::Message;
 use stackhook_domain::report::{Row, Stage};
 use stackhook_domain::risk::Shown;
 use stackhook_domain::time::Timestamp;
@@ -72,7 +73,12 @@ impl Run<'_> {
         let now = self.cx.now();
         state.expected.take_if(|(number, until)| state.merged.contains(number) || *until <= now);
         state.expected.take_if(|_| !state.broken.is_empty() || state.basis.is_none());
-        timers.at(state.expected.map(|(_, until)| until));
+        if let Some((number, until)) = state.expected {
+            // Its own hook may be late, or lost.
+            let repo = self.cx.repo().clone();
+            self.cx.platform.hint([Message::Request { repo, number, head: None }]).await?;
+            timers.at(until);
+        }
         Ok(())
     }
 
@@ -135,7 +141,6 @@ impl Run<'_> {
         self.bring_in(state, &workspace, &roots).await?;
         state.rechecks.clear();
 
-        let default = self.cx.forge.default_branch(self.cx.repo());
         let upstreams =
             state.new_outputs.iter().filter_map(|identity| workspace.by_identity(identity));
         let dependents =
@@ -143,7 +148,7 @@ impl Run<'_> {
         let (ours, others): (Vec<_>, Vec<_>) =
             dependents.partition(|(_, d)| state.follows(d.id.target()));
         if !others.is_empty() {
-            let default = default.await?;
+            let default = self.cx.forge.default_branch(self.cx.repo()).await?;
             for (_, dependent) in others {
                 let branch = basis.charter.branch_of(dependent.id.target()).unwrap_or(&default);
                 state

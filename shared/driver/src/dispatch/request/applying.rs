@@ -149,24 +149,22 @@ impl Run<'_> {
         state: &mut RequestRecord,
         timers: &mut Timers,
     ) -> Result<()> {
-        let (Some((cue, attempts)), Some(view)) = (state.automerge, &state.view) else {
+        let (Some((cue, attempts)), Some(view)) = (state.last_apply, &state.view) else {
             return Ok(());
         };
         let shown = || state.entries.values().filter(|entry| entry.state != State::Unaffected);
-        if !shown()
-            .all(|entry| entry.rules.automerge && (entry.is_applied() || entry.source.is_none()))
-        {
+        if !state.is_all_applied() || !shown().all(|entry| entry.rules.automerge) {
             return Ok(());
         }
         match self.cx.forge.merge(self.cx.repo(), self.number, &view.head).await {
-            Ok(()) => (state.automerge, state.look) = (None, true),
+            Ok(()) => (state.last_apply, state.look) = (None, true),
             Err(ForgeError::Later { .. }) if attempts < MERGE_ATTEMPTS => {
-                state.automerge = Some((cue, attempts + 1));
+                state.last_apply = Some((cue, attempts + 1));
                 timers.at(self.cx.now() + Duration::from_secs(1 << attempts));
                 return Ok(());
             }
             Err(error) => {
-                state.automerge = None;
+                state.last_apply = None;
                 state.replies.push(&self.cx, cue, &Answer::NotMerged(error.to_string()));
             }
         }
@@ -176,6 +174,11 @@ impl Run<'_> {
 }
 
 impl RequestRecord {
+    /// Whether nothing is left for `stackhook apply` to do.
+    pub(super) fn is_all_applied(&self) -> bool {
+        !self.entries.values().any(|entry| entry.awaits_apply() || entry.is_applying())
+    }
+
     /// Says what each queued apply waits for. Returns those that wait for no other, with the time
     /// of their command, and whether some were skipped for good.
     fn sort_out_queued(&mut self) -> (Vec<(Identity, Timestamp)>, bool) {

@@ -8,7 +8,7 @@ use stackhook_domain::report::answer::{Answer, Refusal};
 use stackhook_domain::report::{Stage, Wait};
 use stackhook_domain::rules::ApplyWhen;
 
-use super::entry::{Cause, Early, Entry, State};
+use super::entry::{Early, Entry, State};
 use super::{Finding, Life, RequestRecord, Run, View};
 use crate::dispatch::access::{Access, approvers};
 use crate::dispatch::context::Timers;
@@ -131,7 +131,7 @@ impl Run<'_> {
             entry.state = State::Early(Early::Queued { stage, first, since });
         });
         state.apply_status.open(&view.head);
-        state.automerge = Some((instruction.cue, 0));
+        state.last_apply = Some((instruction.cue, 0));
         Ok(Ok(Answer::Applying(names)))
     }
 
@@ -186,7 +186,7 @@ impl Run<'_> {
         chosen.iter().for_each(|identity| state.crew.signal(identity, Signal::Supersede));
         state.change(&chosen, |entry| (entry.asked, entry.state) = (None, State::Undecided));
         state.give_up(chosen);
-        state.automerge = None;
+        state.last_apply = None;
         Ok(Ok(Answer::Unlocked(names)))
     }
 
@@ -357,16 +357,5 @@ impl RequestRecord {
             open.extend(upstreams.filter(|upstream| found.insert(*upstream)));
         }
         found
-    }
-}
-
-impl Entry {
-    /// Whether `stackhook apply` is about it. Removals happen only on the merge.
-    fn awaits_apply(&self) -> bool {
-        self.source.is_some()
-            && self.cause != Cause::TakenBack
-            && self.state != State::Unaffected
-            && !self.is_applied()
-            && !self.is_applying()
     }
 }

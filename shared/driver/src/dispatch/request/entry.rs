@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::ids::{Identity, InstanceId};
 use stackhook_domain::plan::Plan;
-use stackhook_domain::report::{Row, Stage, Wait};
+use stackhook_domain::report::{Row, Stage, Wait, answer};
 use stackhook_domain::rules::Rules;
 use stackhook_domain::time::Timestamp;
 
 use super::RequestRecord;
+use crate::dispatch::context::Context;
 use crate::dispatch::crew::{Assignment, Crew};
 use crate::operation::Ending;
 
@@ -123,6 +124,15 @@ impl Entry {
         matches!(self.state, State::Early(Early::Queued { .. } | Early::Ready(_) | Early::Applying))
     }
 
+    /// Whether `stackhook apply` is about it. Removals happen only on the merge.
+    pub(super) fn awaits_apply(&self) -> bool {
+        self.source.is_some()
+            && self.cause != Cause::TakenBack
+            && self.state != State::Unaffected
+            && !self.is_applied()
+            && !self.is_applying()
+    }
+
     /// The plan that stands, or that is being applied.
     pub(super) fn plan(&self) -> Option<&Plan> {
         let stands = matches!(self.state, State::Answered | State::Early(_));
@@ -146,12 +156,16 @@ impl Entry {
         };
     }
 
-    /// Has it decided anew, unless it is being applied or was.
+    /// Has it decided anew, unless it is being applied or was. The plan of a change that was taken
+    /// back stays, as the record of what the branch then does.
     pub(super) fn reconsider(&mut self) {
-        if !matches!(
-            self.state,
-            State::Early(_) | State::Barred(_) | State::Settled(Stage::Cancelled)
-        ) {
+        let is_record = self.cause == Cause::TakenBack && self.state == State::Answered;
+        if !is_record
+            && !matches!(
+                self.state,
+                State::Early(_) | State::Barred(_) | State::Settled(Stage::Cancelled)
+            )
+        {
             self.state = State::Undecided;
         }
     }
@@ -195,11 +209,7 @@ impl Entry {
                 Stage::Gated(gate)
             }
             Ending::Failed { cause, .. } => Stage::Failed(cause),
-            Ending::Outdated => Stage::Failed(
-                "The branch changed this stack after it was planned, so nothing was applied. \
-                 Comment `stackhook plan`, then apply again."
-                    .into(),
-            ),
+            Ending::Outdated => return self.state = State::Undecided,
             _ => Stage::Cancelled,
         }));
     }
@@ -235,15 +245,15 @@ impl Entry {
 
 impl RequestRecord {
     /// Takes in how the operation on `identity` ended.
-    pub(super) fn conclude(&mut self, identity: &Identity, ending: Ending, now: Timestamp) {
+    pub(super) fn conclude(&mut self, cx: &Context<'_>, identity: &Identity, ending: Ending) {
         let Some(entry) = self.entries.get_mut(identity) else { return };
         if entry.state != State::Early(Early::Applying) {
             return entry.conclude_plan(ending);
         }
-        entry.conclude_apply(ending);
-        if !self.entries.values().any(Entry::is_applying) {
-            self.board.restart(now);
+        if let (Ending::Outdated, Some((cue, _))) = (&ending, self.last_apply) {
+            self.replies.push(cx, cue, &answer::Answer::Outdated(entry.instance.clone()));
         }
+        entry.conclude_apply(ending);
         let dependents =
             self.entries.values_mut().filter(|entry| entry.upstreams.contains(identity));
         dependents.for_each(Entry::reconsider);

@@ -310,7 +310,7 @@ impl RequestRecord {
         self.heads.drain(..self.heads.len().saturating_sub(HEADS_KEPT));
         let author = request.author.clone();
         self.view = Some(View { head, head_seen, author, branch, base_and_tip: None });
-        self.automerge = None;
+        self.last_apply = None;
         if let Finding::Uninvited(noted) = &mut self.finding {
             *noted = None;
         }
@@ -393,7 +393,7 @@ impl RequestRecord {
             self.give_up(self.holds.clone());
         }
         self.set_watch(Watch::default());
-        (self.life, self.automerge) = (life, None);
+        (self.life, self.last_apply) = (life, None);
     }
 
     fn set_watch(&mut self, watch: Watch) {

@@ -53,7 +53,7 @@ pub(super) struct RequestRecord {
     /// The head of a fork that a member asked to have planned.
     invited: Option<Sha>,
     /// The command that applied last, and how often merging after it was put off.
-    automerge: Option<(Cue, u32)>,
+    last_apply: Option<(Cue, u32)>,
     crew: Crew,
     board: Board,
     /// Whether it may have a comment.
@@ -197,7 +197,7 @@ impl Stepper for Run<'_> {
         let (cx, mut timers) = (&self.cx, Timers::default());
         record.state.listener.start(cx.now());
         for (identity, ending) in record.state.crew.collect(cx).await? {
-            record.state.conclude(&identity, ending, cx.now());
+            record.state.conclude(cx, &identity, ending);
         }
         self.look(&mut record.state, &mut timers).await?;
         self.hand_over(&mut record.state).await?;

@@ -66,6 +66,10 @@ impl Run<'_> {
             }
             None => state.plan_status.end(&Verdict::new(Check::Failure, "It is no longer planned")),
         }
+        // A later head that changes nothing more is as applied as the one before it.
+        if !applied.is_empty() && state.is_all_applied() {
+            state.apply_status.open(&head);
+        }
         if state.apply_status.has(&head) && !applied.is_empty() {
             state.apply_status.set(&head, &Summary::of(&applied, sigil).into());
         } else {

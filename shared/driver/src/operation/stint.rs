@@ -1,0 +1,345 @@
+//! One worker's turn at an operation: through the lock's queue, then through the engine's steps.
+
+use std::time::Duration;
+
+use stackhook_domain::plan::Plan;
+use stackhook_domain::time::Timestamp;
+
+use super::conclusion::Conclusion;
+use super::sources::StoredSources;
+use super::{
+    Ending, KEPT, Operation, Order, Permit, Phase, Progress, Signal, Stage, Task, Work, Worker,
+    judge,
+};
+use crate::error::{Error, Result};
+use crate::instance::InstanceRecord;
+use crate::platform::ATTEMPTS;
+use crate::ports::engine::{Desired, Directive, Job, Step};
+use crate::ports::store::Written;
+use crate::record::{Leased, Next, Snapshot};
+use crate::{Platform, names};
+
+/// How long a worker polls in place before it leaves a delayed message.
+const IN_PLACE: Duration = Duration::from_secs(5);
+/// An engine's step is not started with less than this left before the function is killed.
+const STEP_TIME: Duration = Duration::from_secs(60);
+const LONGEST_POLL: Duration = Duration::from_secs(15);
+/// A waiter is woken by the one ahead of it. This is for when that message is lost.
+const QUEUE_CHECK: Duration = Duration::from_secs(60);
+/// How long past its deadline an operation may take to clean up.
+const GRACE: Duration = Duration::from_secs(5 * 60);
+
+/// What to do after a step.
+enum Flow {
+    Continue,
+    Pause(Next),
+    End(Box<Conclusion>),
+}
+
+impl From<Ending> for Flow {
+    fn from(ending: Ending) -> Self {
+        Self::End(Box::new(Conclusion::unobserved(ending)))
+    }
+}
+
+pub(super) struct Stint<'a> {
+    worker: &'a Worker,
+    pub(super) platform: &'a Platform,
+    pub(super) order: Order,
+    pub(super) record: Leased<Operation>,
+    /// When to stop polling in place.
+    until: Timestamp,
+    desired: Option<Desired>,
+}
+
+impl<'a> Stint<'a> {
+    /// `deadline` is when the function is killed.
+    pub(super) fn new(
+        worker: &'a Worker,
+        order: Order,
+        record: Leased<Operation>,
+        deadline: Timestamp,
+    ) -> Self {
+        let platform = &worker.platform;
+        let until = (platform.now() + IN_PLACE).min(deadline - STEP_TIME);
+        Self { worker, platform, order, record, until, desired: None }
+    }
+
+    pub(super) async fn run(mut self) -> Result<()> {
+        let shown = self.shown_to_people();
+        let next = loop {
+            match self.advance().await {
+                Ok(Flow::Continue) if self.platform.now() <= self.until => {}
+                Ok(Flow::Continue) => break Next::At(self.platform.now()),
+                Ok(Flow::Pause(next)) => break next,
+                Ok(Flow::End(conclusion)) => match self.conclude(*conclusion).await {
+                    Ok(()) => return Ok(()),
+                    Err(error) => break self.after(error)?,
+                },
+                Err(error) => break self.after(error)?,
+            }
+        };
+        self.record.finish(next, false).await?;
+        self.platform.wake((self.shown_to_people() != shown).then(|| self.order.run.key())).await
+    }
+
+    fn after(&self, error: Error) -> Result<Next> {
+        if let Error::LeaseLost(_) = error {
+            return Err(error);
+        }
+        tracing::warn!(%error, "the step will be tried again");
+        Ok(Next::At(self.platform.now() + self.platform.backoff(IN_PLACE, 0, IN_PLACE)))
+    }
+
+    /// What a comment says of the operation; its run is woken when that changes.
+    fn shown_to_people(&self) -> Option<String> {
+        let Operation::Open(work) = &self.record.state else { return None };
+        match &work.stage {
+            Stage::Queued(ahead) => ahead.as_ref().map(|wait| format!("{wait:?}")),
+            Stage::Running(progress) => progress.note.clone(),
+        }
+    }
+
+    fn work(&mut self) -> Option<&mut Work> {
+        let signals = self.record.unread().iter().copied().max();
+        let Operation::Open(work) = &mut self.record.state else { return None };
+        work.signal = work.signal.max(signals);
+        Some(work)
+    }
+
+    fn progress(&mut self) -> Option<&mut Progress> {
+        match &mut self.work()?.stage {
+            Stage::Running(progress) => Some(progress),
+            Stage::Queued(_) => None,
+        }
+    }
+
+    fn set_stage(&mut self, stage: Stage) {
+        if let Some(work) = self.work() {
+            work.stage = stage;
+        }
+    }
+
+    async fn advance(&mut self) -> Result<Flow> {
+        let task = self.order.task.clone();
+        let Some(work) = self.work() else { return Ok(Flow::Pause(Next::Over(KEPT))) };
+        match (&work.stage, task) {
+            (Stage::Running(_), _) => self.step_engine().await,
+            (Stage::Queued(_), _) if work.signal.is_some() => Ok(Ending::Stopped.into()),
+            (Stage::Queued(_), Task::Change(permit)) => self.take_lock(&permit).await,
+            (Stage::Queued(_), Task::Read { memo, .. }) => {
+                let progress = Progress { memo, ..self.fresh_progress() };
+                self.set_stage(Stage::Running(Box::new(progress)));
+                // From here on the engine may leave things that a stop has to clean up.
+                self.record.save().await.map(|()| Flow::Continue)
+            }
+        }
+    }
+
+    fn fresh_progress(&self) -> Progress {
+        Progress {
+            phase: Phase::Preparing,
+            engine: None,
+            memo: None,
+            managed: false,
+            deadline: self.platform.now() + self.worker.settings.operation_timeout,
+            note: None,
+            waits: 0,
+            faults: 0,
+        }
+    }
+
+    pub(super) async fn instance(&self) -> Result<Snapshot<InstanceRecord>> {
+        Snapshot::read(self.platform, names::instance(&self.order.identity)).await
+    }
+
+    async fn take_lock(&mut self, permit: &Permit) -> Result<Flow> {
+        let mut instance = self.instance().await?;
+        let ahead = judge::enqueue(&mut instance.value, &self.order, permit);
+        let record = &instance.value;
+        let (stage, flow) = if ahead.is_some() {
+            (Stage::Queued(ahead), Flow::Pause(Next::By(self.platform.now() + QUEUE_CHECK)))
+        } else if let Some(ending) = judge::obstacle(record, &self.order, permit) {
+            return Ok(ending.into());
+        } else {
+            let memo = record.deployment.as_ref().map(|deployment| deployment.memo.clone());
+            let progress = Progress { memo, managed: record.is_managed(), ..self.fresh_progress() };
+            (Stage::Running(Box::new(progress)), Flow::Continue)
+        };
+        self.set_stage(stage);
+        let written = self.record.save_with(&[instance.write(self.platform)?]).await;
+        if matches!(written, Ok(Written::Yes)) {
+            return Ok(flow);
+        }
+        self.set_stage(Stage::Queued(None));
+        written.map(|_| Flow::Continue)
+    }
+
+    async fn step_engine(&mut self) -> Result<Flow> {
+        if let Some(ending) = self.heed_signal_and_deadline() {
+            return Ok(ending.into());
+        }
+        let (order, worker) = (&self.order, self.worker);
+        let key = order.identity.engine();
+        let Some(engine) = worker.engines.iter().find(|engine| engine.key() == key) else {
+            return Ok(Ending::failed(format!("this installation has no engine {key}")).into());
+        };
+        if self.desired.is_none() {
+            self.desired = Some(order.version.desired.load(self.platform).await?);
+        }
+        let (Operation::Open(work), Some(desired)) = (&self.record.state, &self.desired) else {
+            return Ok(Flow::Continue);
+        };
+        let Stage::Running(progress) = &work.stage else { return Ok(Flow::Continue) };
+        let directive = match progress.phase {
+            Phase::Preparing => Directive::Prepare,
+            Phase::Executing(_) => Directive::Proceed,
+            Phase::Withdrawing(_) | Phase::Cancelling(_) => Directive::Stop,
+        };
+        let (platform, cache, repo) = (self.platform, &worker.cache, order.run.repo());
+        let job = Job {
+            token: &order.id.token().to_string(),
+            purpose: order.purpose(),
+            instance: &order.version.instance,
+            identity: &order.identity,
+            desired,
+            memo: progress.memo.as_ref(),
+            upstream_pending: matches!(order.task, Task::Read { upstream_pending: true, .. }),
+            sources: &StoredSources { platform, cache, repo },
+        };
+        let step = engine.step(&job, progress.engine.as_ref(), directive).await;
+        let Some(progress) = self.progress() else { return Ok(Flow::Continue) };
+        let step = match step {
+            Ok(step) => step,
+            Err(fault) => {
+                tracing::info!(%fault, "the target failed for now");
+                progress.faults = progress.faults.saturating_add(1);
+                if progress.faults > 3 {
+                    progress.note = Some(format!("retrying: {fault}"));
+                }
+                let base = Duration::from_millis(200);
+                let wait = platform.backoff(base, progress.faults, Duration::from_secs(30));
+                return Ok(self.wait(wait).await);
+            }
+        };
+        progress.faults = 0;
+        progress.note = None;
+        match step {
+            Step::Wait { state, after, note } => {
+                let stretched = after.saturating_mul(1 << (progress.waits / 2).min(16));
+                (progress.engine, progress.note) = (Some(state), note);
+                progress.waits = progress.waits.saturating_add(1);
+                Ok(self.wait(stretched.min(LONGEST_POLL).max(after)).await)
+            }
+            Step::Act(state) => {
+                (progress.engine, progress.waits) = (Some(state), 0);
+                self.record.save().await.map(|()| Flow::Continue)
+            }
+            Step::Planned { state, plan } => {
+                (progress.engine, progress.waits) = (Some(state), 0);
+                self.judge_plan(plan).await
+            }
+            Step::Ended(outcome) => {
+                Ok(Flow::End(Box::new(Conclusion::of(&progress.phase, outcome))))
+            }
+        }
+    }
+
+    /// Turns the operation around if it was stopped or is late. Gives an ending if it is too late
+    /// even for that.
+    fn heed_signal_and_deadline(&mut self) -> Option<Ending> {
+        let (now, limit) = (self.platform.now(), self.worker.settings.operation_timeout);
+        let signal = self.work()?.signal;
+        let progress = self.progress()?;
+        let late = |consequence: &str| {
+            let last = progress.note.as_ref().map(|note| format!(" Last seen: {note}."));
+            let minutes = limit.as_secs() / 60;
+            format!(
+                "It did not end within {minutes} minutes. {consequence}{}",
+                last.unwrap_or_default()
+            )
+        };
+        match &progress.phase {
+            Phase::Preparing if now > progress.deadline => {
+                progress.phase = Phase::Withdrawing(Ending::failed(late("Nothing was changed.")));
+            }
+            Phase::Preparing if signal.is_some() => {
+                progress.phase = Phase::Withdrawing(Ending::Stopped);
+            }
+            Phase::Withdrawing(ending) if now > progress.deadline + GRACE => {
+                return Some(ending.clone());
+            }
+            Phase::Executing(plan) | Phase::Cancelling(plan) if now > progress.deadline => {
+                let cause =
+                    late("It may still be deploying; the next apply waits for it to settle.");
+                return Some(Ending::Failed { cause, plan: Some(plan.clone()) });
+            }
+            Phase::Executing(plan) if signal == Some(Signal::Cancel) => {
+                (progress.phase, progress.waits) = (Phase::Cancelling(plan.clone()), 0);
+            }
+            _ => {}
+        }
+        None
+    }
+
+    async fn wait(&self, wait: Duration) -> Flow {
+        let then = self.platform.now() + wait;
+        if then > self.until {
+            return Flow::Pause(Next::At(then));
+        }
+        self.platform.clock.sleep(wait).await;
+        Flow::Continue
+    }
+
+    async fn judge_plan(&mut self, plan: Plan) -> Result<Flow> {
+        let permit = self.order.permit().cloned();
+        let managed = self.progress().is_some_and(|progress| progress.managed);
+        let stopped = self.work().is_some_and(|work| work.signal.is_some());
+        let withdrawn = match &permit {
+            _ if stopped => Ending::Stopped,
+            None => Ending::Planned(plan),
+            Some(permit) => match judge::gate(&plan, permit, managed) {
+                Some(gate) => Ending::Unconfirmed { plan, gate },
+                None => return self.begin_executing(plan, permit).await,
+            },
+        };
+        self.set_phase(Phase::Withdrawing(withdrawn));
+        // The engine is about to delete what the plan was read from.
+        self.record.save().await.map(|()| Flow::Continue)
+    }
+
+    fn set_phase(&mut self, phase: Phase) {
+        if let Some(progress) = self.progress() {
+            progress.phase = phase;
+        }
+    }
+
+    /// Clears the applied digest in the same write that allows the engine to act.
+    async fn begin_executing(&mut self, plan: Plan, permit: &Permit) -> Result<Flow> {
+        for attempt in 0..ATTEMPTS {
+            self.platform.yield_to_rivals(attempt).await;
+            let written = self.try_to_begin(&plan, permit).await;
+            if matches!(written, Ok(Written::Yes)) {
+                return Ok(Flow::Continue);
+            }
+            if let Err(error) = written {
+                // Whether the write happened is unknown, so only the stored state can be trusted.
+                tracing::warn!(%error, "the operation is left to the next worker");
+                break;
+            }
+        }
+        Err(Error::LeaseLost(names::show(&self.order.id.key())))
+    }
+
+    async fn try_to_begin(&mut self, plan: &Plan, permit: &Permit) -> Result<Written> {
+        let mut instance = self.instance().await?;
+        // A hold may have been taken or given up while the plan was made.
+        if let Some(ending) = judge::obstacle(&instance.value, &self.order, permit) {
+            self.set_phase(Phase::Withdrawing(ending));
+            return self.record.save_with(&[]).await;
+        }
+        judge::begin(&mut instance.value, &self.order, permit);
+        self.set_phase(Phase::Executing(plan.clone()));
+        self.record.save_with(&[instance.write(self.platform)?]).await
+    }
+}
