@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use stackhook_domain::expr::Expr;
 use stackhook_domain::problem::{Location, Problem, Severity, quoted};
+use stackhook_domain::workspace::Home;
 use stackhook_domain::yaml::{Node, Pair};
 
 use super::bundle::{Bundle, Part};
@@ -227,7 +228,7 @@ fn refusal(name: &str, parameter: &Parameter, argument: &Argument<'_>) -> Option
         let help = "CloudFormation would show the value. Declare it with `NoEcho: true`.";
         return Some(argument.at.error(message).with_help(help));
     }
-    let text = argument.text.as_deref()?;
+    let text = argument.text.as_deref().filter(|text| !text.contains(Home::UNKNOWN_ACCOUNT))?;
     let broken = parameter.refuses(text)?;
     let value =
         if parameter.no_echo { String::new() } else { format!(", but is {}", quoted(text)) };

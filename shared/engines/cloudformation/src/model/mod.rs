@@ -11,6 +11,8 @@ mod parameter_file;
 mod settings;
 mod spec;
 mod template;
+#[cfg(test)]
+mod tests;
 mod unbuilt;
 
 pub use inspect::CloudFormationModel;

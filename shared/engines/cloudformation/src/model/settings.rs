@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use serde_json::{Map, Value};
 use stackhook_domain::expr::Expr;
 use stackhook_domain::model::{Checked, Entry, Files};
@@ -43,6 +44,7 @@ const MAX_TAG_KEY_CHARS: usize = 128;
 const MAX_TAG_VALUE_CHARS: usize = 256;
 const MAX_TOPICS_OR_ALARMS: usize = 5;
 const MAX_MONITORING_MINUTES: u32 = 180;
+const MAX_TIMEOUT_MINUTES: u32 = 24 * 60;
 const MAX_POLICY_BYTES: usize = 16_384;
 
 /// The value at `key`, unless it is absent or empty.
@@ -189,7 +191,8 @@ pub(super) fn options(entry: &Entry<'_>, files: &mut Files<'_>, findings: &mut F
     let topics = |node| few(node, |item| arn(item, "sns", "an SNS topic's ARN"));
     let alarms = |node| few(node, |item| public(item, "an alarm's name").cloned());
     let flag = |key, findings: &mut Findings| findings.take(at(key)?.boolean());
-    let timeout = at("timeout").and_then(|node| findings.take(minutes(node, 1, u32::MAX)));
+    let timeout =
+        at("timeout").and_then(|node| findings.take(minutes(node, 1, MAX_TIMEOUT_MINUTES)));
     if let (Some(node), None) = (at("rollback_monitoring"), at("rollback_alarms")) {
         findings.add(node.error("`rollback_monitoring` needs `rollback_alarms` to watch"));
     }
@@ -236,19 +239,13 @@ pub(super) fn stack_policy<T: Literal>(node: &Node<T>) -> Result<String, Problem
 
 fn minutes(node: &Node<Expr>, least: u32, most: u32) -> Result<u32, Problem> {
     let text = node.text()?;
-    let mut units = [('m', 1), ('h', 60)].into_iter();
-    let minutes = units.find_map(|(unit, minutes)| {
-        text.strip_suffix(unit)?.parse::<u32>().ok()?.checked_mul(minutes)
-    });
-    match minutes {
-        Some(minutes) if minutes < least => Err(node.error(format!("the least is `{least}m`"))),
-        Some(minutes) if minutes > most => Err(node.error(format!("the most is `{most}m`"))),
-        Some(minutes) => Ok(minutes),
-        None => {
-            Err(node
-                .error(format!("expected a time such as `30m` or `2h`, found {}", quoted(text))))
-        }
-    }
+    let seconds = text.parse::<SignedDuration>().ok().map(|time| time.as_secs());
+    let minutes = seconds.filter(|seconds| seconds % 60 == 0).map(|seconds| seconds / 60);
+    let minutes = minutes.and_then(|minutes| u32::try_from(minutes).ok());
+    minutes.filter(|minutes| (least..=most).contains(minutes)).ok_or_else(|| {
+        node.error(format!("{} is not a time of {least} to {most} whole minutes", quoted(text)))
+            .with_help("Write it like `30m` or `1h30m`.")
+    })
 }
 
 fn few(

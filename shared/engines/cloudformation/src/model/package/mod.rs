@@ -1,7 +1,7 @@
 //! Turns a template and its local files into what CloudFormation can read.
 
 mod archive;
-mod rewrite;
+pub(super) mod rewrite;
 pub(super) mod sites;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -13,7 +13,7 @@ use super::sites::Step;
 use crate::model::document::Document;
 
 /// The text of `document` with each value put at its address, in the document's own syntax.
-pub(super) fn rewrite<'a>(
+pub(in crate::model) fn rewrite<'a>(
     document: &Document,
     replacements: impl IntoIterator<Item = (&'a [Step], Value)>,
 ) -> String {
