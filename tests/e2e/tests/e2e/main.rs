@@ -2,6 +2,7 @@
 
 mod aws_standin;
 mod bad_input;
+mod check_cloudformation;
 mod harness;
 mod imports;
 mod offline;

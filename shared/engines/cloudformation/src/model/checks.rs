@@ -7,6 +7,7 @@ use stackhook_domain::expr::Expr;
 use stackhook_domain::problem::{Location, Problem, Severity, quoted};
 use stackhook_domain::workspace::Home;
 use stackhook_domain::yaml::{Node, Pair};
+use unicode_normalization::UnicodeNormalization;
 
 use super::bundle::{Bundle, Part};
 use super::findings::Findings;
@@ -232,7 +233,13 @@ fn refusal(name: &str, parameter: &Parameter, argument: &Argument<'_>) -> Option
     let broken = parameter.refuses(text)?;
     let value =
         if parameter.no_echo { String::new() } else { format!(", but is {}", quoted(text)) };
-    Some(argument.at.error(format!("the parameter {} {broken}{value}", quoted(name))))
+    let problem = argument.at.error(format!("the parameter {} {broken}{value}", quoted(name)));
+    let spellings = [text.nfc().collect::<String>(), text.nfd().collect()];
+    if spellings.iter().any(|spelling| parameter.refuses(spelling).is_none()) {
+        let help = "Its accents are encoded another way than the template's. Copy them from there.";
+        return Some(problem.with_help(help));
+    }
+    Some(problem)
 }
 
 /// A parameter that `value` is made of, and that is given a secret.

@@ -86,7 +86,15 @@ impl<'a> Toml<'a> {
         let toml = Self { text, start, line_starts: std::iter::once(0).chain(later).collect() };
         let table = DeTable::parse(text).map_err(|error| {
             let at = toml.locate(&error.span().unwrap_or_default());
-            at.error(format!("not valid TOML: {}", error.message()))
+            let line = at.source_line().unwrap_or_default();
+            let cause = if line.starts_with("```") {
+                "this is a Markdown code fence"
+            } else if line.contains('\u{a0}') {
+                "this line has a no-break space"
+            } else {
+                error.message()
+            };
+            at.error(format!("not valid TOML: {cause}"))
         })?;
         Ok(Node { location: start.clone(), tag: None, value: toml.table(table.get_ref()) })
     }

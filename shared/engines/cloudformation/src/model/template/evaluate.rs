@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::parameter::boolean_word;
 use super::{Template, call};
 
 /// How much one evaluation may do, in calls and in bytes of text. Conditions and `Fn::Sub` can
@@ -221,7 +222,11 @@ impl<'a> Evaluator<'a> {
             }
             ("Condition", _) => self.condition(argument.as_str()?).map(Known::Truth),
             ("Fn::Equals", [left, right]) => {
-                Some(Known::Truth(self.text(left)? == self.text(right)?))
+                let (left, right) = (self.text(left)?, self.text(right)?);
+                // Whether `Yes` equals `true` depends on quotes, which canonical values have lost.
+                let spells = |word: &str, truth: &str| boolean_word(word) == Some(truth);
+                let is_clear = !spells(&left, &right) && !spells(&right, &left);
+                is_clear.then_some(Known::Truth(left == right))
             }
             ("Fn::Not", [inner]) => Some(Known::Truth(!self.truth(inner)?)),
             ("Fn::And", _) => self.decided_by(false, arguments),

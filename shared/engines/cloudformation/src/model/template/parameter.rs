@@ -14,7 +14,7 @@ const MAX_VALUE_BYTES: usize = 4096;
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 
 /// A member of `Parameters`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Parameter {
     /// Its `Type`.
     pub kind: String,
@@ -30,6 +30,16 @@ pub struct Parameter {
     max_length: Option<f64>,
     min_value: Option<f64>,
     max_value: Option<f64>,
+}
+
+/// By what was declared: `Yes` in YAML equals `"Yes"` in JSON.
+impl PartialEq for Parameter {
+    fn eq(&self, other: &Self) -> bool {
+        let bounds = |it: &Self| [it.min_length, it.max_length, it.min_value, it.max_value];
+        (&self.kind, &self.default, self.no_echo) == (&other.kind, &other.default, other.no_echo)
+            && (&self.allowed_values, &self.pattern) == (&other.allowed_values, &other.pattern)
+            && bounds(self) == bounds(other)
+    }
 }
 
 impl Parameter {
@@ -123,7 +133,12 @@ fn number(text: &str) -> Option<f64> {
 /// CloudFormation reads YAML 1.1, where these words are booleans unless quoted.
 fn old_boolean(node: &Node) -> Option<&'static str> {
     let yaml::Value::Scalar { text, plain: true } = &node.value else { return None };
-    match &**text {
+    boolean_word(text)
+}
+
+/// The boolean that YAML 1.1 takes `text` for, if it has no quotes.
+pub(super) fn boolean_word(text: &str) -> Option<&'static str> {
+    match text {
         "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some("true"),
         "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some("false"),
         _ => None,

@@ -37,34 +37,43 @@ fn every_sample_is_read_like_its_twin_or_refused_for_a_true_cause() {
     let Some(repo) = corpus() else { return };
     let cache = Cache::default();
     repo.blobs.iter().for_each(|(hash, content)| cache.insert(hash.clone(), content.clone()));
-    let (mut read, mut report) = (BTreeMap::new(), Vec::new());
+    let (mut read, mut refused) = (BTreeMap::new(), Vec::new());
     for (path, file) in repo.tree.files() {
         match Document::read(&path, &repo.blobs[&file.hash]) {
             Ok(document) => _ = read.insert(path, document),
-            Err(problems) => report.push(format!("refused {path}: {}", problems[0].message)),
+            Err(problems) => {
+                assert!(problems[0].message.ends_with("it has no `Resources`"), "{problems:?}");
+                refused.push(path.rsplit('/').next().unwrap().to_owned());
+            }
         }
     }
+    // These two are a macro's test events.
+    assert_eq!(refused, ["event.json", "event_bad.json"]);
 
-    let mut twins = 0;
+    let (mut twins, mut without_code) = (0, 0);
     for (path, document) in &read {
         let again = yaml::parse("t", rewrite(document, []).as_bytes()).unwrap();
         assert!(meaning(&again) == meaning(&document.root), "rewriting changes {path}");
+        for (name, parameter) in &document.template.parameters {
+            let broken = parameter.default.as_ref().and_then(|value| parameter.refuses(value));
+            assert_eq!(broken, None, "the default of {name} in {path}");
+        }
+
+        // The corpus has templates only, so the code that some of them name is absent.
         let (mut files, vars) = (Files::new(&repo.tree, &cache), Default::default());
         let at = Location::start_of(path, "");
         if let Err(problems) = Gatherer::new(&mut files, &vars).bundle("", path, &at) {
-            report.push(format!("not packaged {path}: {}", problems[0].message));
+            let absent = problems[0].message.strip_suffix("` is not in the repository").unwrap();
+            assert!(absent.ends_with("/lambda") || absent.ends_with("/src"), "{problems:?}");
+            without_code += 1;
         }
-        for (name, parameter) in &document.template.parameters {
-            let broken = parameter.default.as_ref().and_then(|value| parameter.refuses(value));
-            report.extend(broken.map(|broken| format!("default {path}: {name} {broken}")));
-        }
+
         let stem = path.strip_suffix(".yaml").or_else(|| path.strip_suffix(".yml"));
-        let Some(twin) = stem.and_then(|stem| read.get(&format!("{stem}.json"))) else { continue };
-        let (yaml, json) = (&document.template, &twin.template);
-        twins += 1;
-        if (&yaml.parameters, &yaml.outputs) != (&json.parameters, &json.outputs) {
-            report.push(format!("unlike its twin {path}"));
+        if let Some(twin) = stem.and_then(|stem| read.get(&format!("{stem}.json"))) {
+            assert_eq!(document.template.parameters, twin.template.parameters, "{path}");
+            assert_eq!(document.template.outputs, twin.template.outputs, "{path}");
+            twins += 1;
         }
     }
-    println!("{} read, {twins} twins\n{}", read.len(), report.join("\n"));
+    assert_eq!((read.len(), twins, without_code), (266, 125, 12));
 }

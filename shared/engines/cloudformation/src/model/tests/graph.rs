@@ -28,6 +28,7 @@ Mappings: {{Names: {{eu-west-1: {{Queue: net-prod-eu-west-1}}}}}}
 Conditions:
   Near: !And [!Equals [!Ref AWS::Region, eu-west-1], !Not [!Condition Far]]
   Far: !Equals [!Ref AWS::Partition, aws-cn]
+  Old: !Equals [true, Yes]
   Loop: !Not [!Condition Loop]
 Resources:
   Topic:
@@ -54,6 +55,7 @@ fn an_import_is_found_however_its_name_is_built() {
         ("{Fn::ImportValue: !FindInMap [Names, !Ref AWS::Region, Queue]}", true),
         ("!If [Near, !ImportValue net-prod-eu-west-1, x]", true),
         ("!If [Loop, !ImportValue net-prod-eu-west-1, x]", true),
+        ("!If [Old, !ImportValue net-prod-eu-west-1, x]", true),
         ("!If [Far, !ImportValue net-prod-eu-west-1, x]", false),
         ("{Fn::ImportValue: !Sub '${Stored}-prod-eu-west-1'}", false),
         ("!ImportValue net-test-eu-west-1", false),

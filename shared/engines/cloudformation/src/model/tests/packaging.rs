@@ -69,7 +69,7 @@ fn each_local_path_becomes_what_its_property_takes() {
     ] {
         let nested =
             property.rsplit('/').fold(path.to_owned(), |it, key| format!("{{{key}: {it}}}"));
-        let template = resource(kind, &nested[1..nested.len() - 1]);
+        let template = resource(kind, nested.get(1..nested.len() - 1).unwrap());
         let repo = Repo::of(&template, "capabilities: CAPABILITY_IAM").with("src/a.yaml", QUEUE);
         let properties = rewritten(&repo.package());
         assert_eq!(properties.pointer(&format!("/{property}")), Some(wanted), "{kind}");
@@ -146,7 +146,7 @@ fn code_is_named_by_its_content_and_counts_in_the_digest() {
     let repo = function("CodeUri: src").with("src/a.py", "a");
     let key = |repo: &Repo| repo.package().artifacts[0].key.clone();
     // A new recipe for names would deploy every function again.
-    assert_eq!(key(&repo), "apply/PIN.zip");
+    assert_eq!(key(&repo), "apply/a11332d278bb64d6a5b8ebb2ea2ad8b6.zip");
 
     let moved = function("CodeUri: other").with("other/a.py", "a");
     assert_eq!((key(&moved), zipped(&moved)), (key(&repo), zipped(&repo)));

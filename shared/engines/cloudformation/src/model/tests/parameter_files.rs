@@ -78,6 +78,8 @@ fn an_unknown_or_ambiguous_file_says_so() {
         ("\nC: 1", "values:2:1: `app.yaml` declares no parameter `C`"),
         ("[default.deploy.parameters]\nx = ", "values:2:5: not valid TOML"),
         ("[default.deploy.parameters]\nparameter_overrides = 'A=\"1'", "never closed"),
+        ("[default.deploy.parameters]\nx =\u{a0}1", "this line has a no-break space"),
+        ("[default.deploy.parameters]\n```", "this is a Markdown code fence"),
         ("[prod.deploy.parameters]", "has no environment `default`"),
         ("$include: values", "Check that no file includes itself"),
     ] {
@@ -119,5 +121,5 @@ fn a_samconfig_has_environments_and_pulls_in_files() {
     assert_eq!(repo.spec().tags["team"].as_literal(), Some("a b"));
     let changed = repo.clone().with("sam/env/base.yaml", "A: other");
     assert_ne!(repo.instance().source, changed.instance().source);
-    repo.with("sam/samconfig.toml", "A: 1").refused("is not a samconfig");
+    repo.with("sam/samconfig.toml", "A = 1").refused("is not a samconfig");
 }
