@@ -3,6 +3,7 @@
 mod aws_standin;
 mod bad_input;
 mod check_cloudformation;
+mod cloudformation;
 mod harness;
 mod imports;
 mod offline;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
-use stackhook_domain::plan::{Action, Difference, Value, Verb};
+use stackhook_domain::plan::{Action, Data, Difference, Value, Verb};
 
 use super::change_set::{Change, Changes, Detail, dotted};
 use super::kinds;
@@ -104,7 +104,7 @@ pub(super) fn gather(changes: &Changes, level: &Level<'_>, actions: &mut Actions
             let mut details = versions.iter().flat_map(|change| &change.details);
             if actions.len() > count {
                 // Its resources say what is lost.
-                action.data.take_if(|data| *data == stackhook_domain::plan::Data::Lost);
+                action.data.take_if(|data| *data == Data::Lost);
             } else if action.verb == Verb::Update && details.all(|detail| detail.automatic) {
                 continue;
             }

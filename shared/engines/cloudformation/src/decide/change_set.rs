@@ -94,6 +94,12 @@ pub(crate) fn lacks_upstream(reason: &str) -> bool {
     ["No export named", "Unable to fetch parameters"].iter().any(|phrase| reason.contains(phrase))
 }
 
+/// Whether a change set failed over a value made from the name of its `stack`. That the stack's
+/// own ARN is quoted, as in a refusal by IAM, is no such thing.
+pub(crate) fn blames_name(reason: &str, stack: &str) -> bool {
+    reason.split_whitespace().any(|word| word.contains(stack) && !word.contains(":cloudformation:"))
+}
+
 /// The nested change set that a failure's `reason` blames.
 pub(crate) fn blamed(reason: &str) -> Option<&str> {
     let words = reason.split_whitespace().map(|word| word.trim_end_matches(['.', ',', ':']));
@@ -107,7 +113,7 @@ pub(crate) fn explain_failure(reason: &str, objections: &[String]) -> String {
         " Choose another name, or take the resource over with `import_existing: true` and \
          `DeletionPolicy: Retain`."
     } else if why.contains("No export named") {
-        " Deploy the stack that exports it first, or name that stack in `depends_on`."
+        " The stack that exports it has to be deployed first."
     } else {
         ""
     };

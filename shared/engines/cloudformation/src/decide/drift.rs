@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stackhook_aws::Masker;
 use stackhook_domain::drift::{Change, Drift, Drifted, Property};
-use stackhook_domain::plan::Value;
+use stackhook_domain::plan::{Difference, Value};
 
 use super::change_set::dotted;
 use super::memo::Memo;
@@ -167,6 +167,6 @@ pub(crate) fn switches(spec: &Spec, stack: &Stack, policy: Option<&str>) -> Vec<
 }
 
 /// What an apply would have to put back is what has drifted.
-fn as_drift(difference: stackhook_domain::plan::Difference) -> Property {
+fn as_drift(difference: Difference) -> Property {
     Property { path: difference.path, expected: difference.after, actual: difference.before }
 }

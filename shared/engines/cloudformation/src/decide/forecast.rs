@@ -8,7 +8,7 @@ use stackhook_domain::plan::{Action, Difference, Value, Verb};
 use super::actions::{Actions, Level};
 use super::kinds;
 use super::schemas::Schemas;
-use super::side::{Mention, Side, mentions, shown};
+use super::side::{Mention, mentions, shown};
 
 /// Adds the actions that the difference between the two templates calls for.
 pub(super) fn compare(level: &Level<'_>, schemas: &Schemas, actions: &mut Actions) {
@@ -98,7 +98,7 @@ pub(super) fn spread(
 /// A resource whose condition may turn either way: it may come, or it may go.
 fn mark_condition(level: &Level<'_>, name: &str, kind: &str, actions: &mut Actions) {
     let mut difference = level.difference(name, "Condition", [Value::Unknown, Value::Unknown]);
-    if level.before.as_ref().is_some_and(|before: &Side<'_>| before.has(name) == Some(false)) {
+    if level.before.as_ref().is_some_and(|before| before.has(name) == Some(false)) {
         let create = || level.action(name, kind, Verb::Create, None);
         actions.entry(level.path(name)).or_insert_with(create);
     }

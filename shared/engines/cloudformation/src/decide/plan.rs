@@ -15,7 +15,7 @@ use super::outputs::{self, SecretOutputs, Threat};
 use super::schemas::Schemas;
 use super::secrecy::{Secrecy, scrub};
 use super::settings::{self, PARAMETERS};
-use super::side::Side;
+use super::side::{Mention, Side, mentions};
 use super::stack::{Parameter, Stack, Standing};
 use super::wanted::Wanted;
 use crate::model::{Package, Spec, Template};
@@ -94,7 +94,7 @@ impl Facts<'_> {
             Ground::Vacant | Ground::Wreck { .. } => (None, None),
         };
         let level = self.root();
-        let mut warnings = self.package_and_ground_warnings();
+        let mut warnings = self.warnings();
         let mut settings = self.settings(&level, live, &mut warnings);
         let changed = settings.iter().filter_map(|setting| setting.path.strip_prefix(PARAMETERS));
         let changed: BTreeSet<_> = changed.map(str::to_owned).collect();
@@ -196,7 +196,7 @@ impl Facts<'_> {
         settings
     }
 
-    fn package_and_ground_warnings(&self) -> Vec<String> {
+    fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         match &self.ground {
             Ground::Vacant if self.memo.is_some() => warnings.push(
@@ -228,6 +228,18 @@ impl Facts<'_> {
                     ));
                 }
             }
+        }
+        let asks_its_name =
+            |condition| mentions(condition).contains(&Mention::Name("AWS::StackName"));
+        if self.planned_as != self.identity.name()
+            && matches!(self.evidence, Evidence::Changes { .. })
+            && self.package.template.conditions.values().any(asks_its_name)
+        {
+            warnings.push(
+        "A condition uses `AWS::StackName`, and a new stack is planned under a scratch name. The \
+         apply may create other resources than these."
+            .to_owned(),
+    );
         }
         if let Evidence::SourcesOnly(why) = &self.evidence {
             warnings.push(format!(

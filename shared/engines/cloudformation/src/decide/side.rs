@@ -8,7 +8,7 @@ use stackhook_domain::plan::Value;
 
 use super::stack::Stack;
 use super::wanted::Wanted;
-use crate::model::{Scope, Template};
+use crate::model::{Scope, Template, Users};
 
 /// Something that a value in a template depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -181,7 +181,7 @@ impl<'a> Side<'a> {
     }
 
     /// The resources and outputs that depend on `names` in any way, conditions included.
-    pub(super) fn users_of(&self, names: &BTreeSet<String>) -> crate::model::Users {
+    pub(super) fn users_of(&self, names: &BTreeSet<String>) -> Users {
         self.template.users_of(names)
     }
 }

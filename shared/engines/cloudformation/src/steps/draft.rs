@@ -8,7 +8,9 @@ use super::review::Subject;
 use super::state::{Draft, State};
 use super::{Work, act, poll, wait_for_others};
 use crate::api::{Proposal, is_wrong_status};
-use crate::decide::change_set::{ChangeSet, Progress, blamed, explain_failure, lacks_upstream};
+use crate::decide::change_set::{
+    ChangeSet, Progress, blamed, blames_name, explain_failure, lacks_upstream,
+};
 use crate::decide::ending::way_forward;
 use crate::decide::names::Place;
 use crate::decide::removal;
@@ -103,10 +105,8 @@ impl Work<'_> {
                 Ok(()) => made = self.api.change_set(&at).await?,
                 Err(fault)
                     if is_wrong_status(&fault) || fault.says("already exists and cannot") => {}
-                Err(Fault::Permanent { text, .. }) if self.may_come_later(&text) => {
-                    return self.review_sources(subject, not_yet(&text)).await;
-                }
-                Err(fault) => return Err(fault.reworded(|text| self.as_real(text, &at.stack))),
+                Err(Fault::Permanent { text, .. }) => return self.rejected(subject, text).await,
+                Err(passing) => return Err(passing),
             }
         }
         let Some(set) = made.filter(|set| set.description == description) else {
@@ -118,12 +118,7 @@ impl Work<'_> {
             Progress::Available | Progress::Empty => self.review(subject, set).await,
             Progress::Failed(reason) => {
                 let (reason, objections) = self.root_cause(&set, reason).await?;
-                if self.may_come_later(&reason) {
-                    return self.review_sources(subject, not_yet(&reason)).await;
-                }
-                Err(Fault::permanent(
-                    self.as_real(&explain_failure(&reason, &objections), &at.stack),
-                ))
+                self.rejected(subject, explain_failure(&reason, &objections)).await
             }
         }
     }
@@ -172,12 +167,20 @@ impl Work<'_> {
         })
     }
 
-    fn may_come_later(&self, reason: &str) -> bool {
-        self.job.upstream_pending && lacks_upstream(reason)
-    }
-
-    fn as_real(&self, text: &str, planned_as: &str) -> String {
-        text.replace(planned_as, self.name())
+    /// Fails for `reason`, unless that may be gone by the time of the apply.
+    async fn rejected(&self, subject: Subject<'_>, reason: String) -> Result<Step, Fault> {
+        let scratch = self.names(subject.draft.round).change_set(Place::Scratch).stack;
+        let why = if self.job.upstream_pending && lacks_upstream(&reason) {
+            not_yet(&reason)
+        } else if blames_name(&reason, &scratch) {
+            format!(
+                "a new stack is planned under a scratch name, and this one depends on its own. {}.",
+                reason.trim_end_matches('.')
+            )
+        } else {
+            return Err(Fault::permanent(reason.replace(&scratch, self.name())));
+        };
+        self.review_sources(subject, why).await
     }
 
     /// Why a change set failed: the reason of the innermost one, and what validation objects to.

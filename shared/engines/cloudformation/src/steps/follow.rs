@@ -251,8 +251,8 @@ impl Work<'_> {
         let mut sentences = Vec::new();
         match (watch.interrupted, self.spec.timeout) {
             (Some(Interruption::Timeout), Some(limit)) => sentences.push(format!(
-                "The deployment was cut short after its `timeout` of {} seconds",
-                limit.as_secs()
+                "The deployment was cut short after its `timeout` of {}m",
+                limit.as_secs() / 60
             )),
             _ => sentences.extend(first.clone().or(stack_reason(events).map(str::to_owned))),
         }

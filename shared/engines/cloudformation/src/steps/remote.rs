@@ -95,3 +95,80 @@ fn unreachable(error: reqwest::Error) -> Fault {
     let text = chain.map(ToString::to_string).collect::<Vec<_>>().join(": ");
     if text.contains("certificate") { Fault::permanent(text) } else { Fault::Passing(text) }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    use tokio::net::TcpListener;
+    use tokio_rustls::TlsAcceptor;
+    use tokio_rustls::rustls::ServerConfig;
+    use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
+
+    use super::*;
+
+    fn answer(path: &str, port: u16) -> String {
+        let (status, location, body) = match path {
+            "/template" => ("200 OK", String::new(), "Resources: {}".to_owned()),
+            "/huge" => ("200 OK", String::new(), "#".repeat(MAX_TEMPLATE_BYTES + 1)),
+            "/moved" => ("302 Found", "/template".to_owned(), String::new()),
+            "/circle" => ("302 Found", "/circle".to_owned(), String::new()),
+            "/away" => ("302 Found", format!("https://localhost:{port}/template"), String::new()),
+            "/plain" => ("302 Found", format!("http://127.0.0.1:{port}/template"), String::new()),
+            "/busy" => ("503 Service Unavailable", String::new(), String::new()),
+            _ => ("404 Not Found", String::new(), String::new()),
+        };
+        let length = body.len();
+        format!(
+            "HTTP/1.1 {status}\r\nlocation: {location}\r\ncontent-length: {length}\r\n\
+             connection: close\r\n\r\n{body}"
+        )
+    }
+
+    /// Fetches `path` from a server of its own, which is the only one allowed.
+    async fn fetched(path: &str) -> Result<Vec<u8>, Fault> {
+        let names = ["127.0.0.1".to_owned(), "localhost".to_owned()];
+        let own = rcgen::generate_simple_self_signed(names).unwrap();
+        let key = PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
+        let config = ServerConfig::builder().with_no_client_auth();
+        let config = config.with_single_cert(vec![own.cert.der().clone()], key.into()).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        tokio::spawn(async move {
+            let acceptor = TlsAcceptor::from(Arc::new(config));
+            while let Ok((stream, _)) = listener.accept().await {
+                let mut stream = BufReader::new(acceptor.accept(stream).await.unwrap());
+                let mut request = String::new();
+                while stream.read_line(&mut request).await.unwrap() > "\r\n".len() {}
+                let answer = answer(request.split(' ').nth(1).unwrap(), port);
+                // The client hangs up on an answer that is too large.
+                _ = stream.write_all(answer.as_bytes()).await;
+                _ = stream.shutdown().await;
+            }
+        });
+        let trusted = reqwest::Certificate::from_der(own.cert.der()).unwrap();
+        let client = Client::builder().no_proxy().tls_certs_only([trusted]);
+        let host = format!("127.0.0.1:{port}");
+        from_web(client, format!("https://{host}{path}").parse().unwrap(), &[host]).await
+    }
+
+    #[tokio::test]
+    async fn redirects_are_followed_only_on_allowed_hosts() {
+        assert_eq!(fetched("/moved").await.unwrap(), b"Resources: {}");
+        for (path, cause) in [
+            ("/away", "may not come from localhost"),
+            ("/plain", "neither https://"),
+            ("/circle", "more than 5 times"),
+        ] {
+            assert!(fetched(path).await.unwrap_err().says(cause), "{path}");
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_servers_trouble_is_tried_again() {
+        assert!(matches!(fetched("/busy").await, Err(Fault::Passing(_))));
+        assert!(fetched("/missing").await.unwrap_err().says("404"));
+        assert!(fetched("/huge").await.unwrap_err().says("larger than 1 MB"));
+    }
+}

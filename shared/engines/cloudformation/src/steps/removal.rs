@@ -32,9 +32,12 @@ impl Work<'_> {
                 in_use.push(Threat { export, certain: deletes }.explain(&importers));
             }
         }
-        if deletes && !in_use.is_empty() {
+        if !in_use.is_empty() {
             let masker = self.masker(None).await?.unwrap_or_default();
-            return Err(Fault::permanent(masker.mask(&in_use.join(" "))));
+            in_use = in_use.iter().map(|text| masker.mask(text)).collect();
+            if deletes {
+                return Err(Fault::permanent(in_use.join(" ")));
+            }
         }
 
         let is_empty = stack.status.is(Status::EMPTY);

@@ -83,9 +83,12 @@ impl Work<'_> {
             return Ok(poll(State::Drafting(draft)));
         }
         let plan = self.draw(subject, Evidence::SourcesOnly(why)).await?.plan;
+        // An apply gets here only with a stack that is stuck or wrecked.
         let state = match stack.filter(|_| self.job.purpose == Purpose::Apply) {
-            Some(stuck) => {
-                State::Ready(Task { round: draft.round, before: stuck.mark(), aim: Aim::Unstick })
+            Some(stack) => {
+                let is_stuck = stack.status.standing() == Standing::Stuck;
+                let aim = if is_stuck { Aim::Unstick } else { Aim::Clear };
+                State::Ready(Task { round: draft.round, before: stack.mark(), aim })
             }
             None => State::Shown,
         };

@@ -1,7 +1,7 @@
 use insta::assert_snapshot;
 
 use super::*;
-use crate::decide::change_set::{Progress, blamed};
+use crate::decide::change_set::{Progress, blamed, blames_name};
 use crate::decide::hosts::{Address, admit};
 use crate::decide::removal::deletion;
 use crate::decide::schemas::replacing_properties;
@@ -239,6 +239,13 @@ fn a_change_set_is_read_by_both_of_its_statuses() {
     assert_eq!(Progress::of("CREATE_COMPLETE", "EXECUTE_FAILED", ""), Progress::Executed);
     let arn = "arn:aws:cloudformation:r:1:changeSet/a/b";
     assert_eq!(blamed(&format!("Nested change set {arn} was not created")), Some(arn));
+}
+
+#[test]
+fn only_a_value_made_from_the_scratch_name_is_blamed_on_it() {
+    assert!(blames_name(&format!("No export named {SCRATCH}-vpc found"), SCRATCH));
+    let denial = format!("not authorized on arn:aws:cloudformation:r:1:stack/{SCRATCH}/*");
+    assert!(!blames_name(&denial, SCRATCH));
 }
 
 #[test]

@@ -1,0 +1,155 @@
+//! The engine's steps may die or be stopped anywhere, which no push can be timed to show.
+
+use anyhow::{Result, bail};
+use stackhook_domain::plan::Effect;
+use stackhook_driver::ports::engine::{Directive, Outcome, Purpose};
+use stackhook_world::aws::{CallFilter, StackRules};
+use stackhook_world::harness::samples::{TOO_LONG, queue};
+
+use super::assert_has;
+use super::rig::Rig;
+
+/// What the stack is before the operation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Start {
+    Absent,
+    Different,
+    Same,
+    Wrecked,
+}
+
+async fn set_up(rig: &Rig, name: &str, start: Start) -> Result<()> {
+    let timeout = match start {
+        Start::Absent => return Ok(()),
+        Start::Different => 30,
+        Start::Same => 60,
+        Start::Wrecked => TOO_LONG,
+    };
+    rig.client.create_stack().stack_name(name).template_body(queue(timeout)).send().await?;
+    rig.at_rest(name).await.map(drop)
+}
+
+/// Lets the operation die at each of its steps in turn; then it goes on, or is stopped.
+async fn sweep(purpose: Purpose, starts: &[Start]) -> Result<()> {
+    let rig = Rig::start().await?;
+    rig.control.set_rules("", StackRules { pending_reads: 1, ..Default::default() }).await?;
+    for (&start, stops) in starts.iter().flat_map(|start| [(start, false), (start, true)]) {
+        'deaths: for death in 0.. {
+            let name = format!("{start:?}-{stops}-{death}");
+            set_up(&rig, &name, start).await?;
+            let before = rig.at_rest(&name).await?;
+            let mut operation = rig.operation(purpose, &name, &queue(60))?;
+            for _ in 0..death {
+                if operation.step().await?.is_some() {
+                    break 'deaths;
+                }
+            }
+            let was_allowed = operation.directive == Directive::Proceed;
+            operation.die().await?;
+            if stops {
+                operation.directive = Directive::Stop;
+            }
+
+            let outcome = operation.finish().await?;
+
+            let after = rig.at_rest(&name).await?;
+            match outcome {
+                Outcome::Live(live) => {
+                    assert!(live.outputs.contains_key("Url"), "{name}");
+                    let expected = if start == Start::Different { 2 } else { 1 };
+                    assert_eq!(rig.deployments(&name).await?, expected, "{name}");
+                }
+                Outcome::Deleted { .. } => assert_eq!(after, "absent", "{name}"),
+                Outcome::Stopped if stops || purpose == Purpose::Plan => {
+                    assert!(was_allowed || after == before, "{name} went from {before} to {after}");
+                }
+                other => bail!("{name} ended as {other:?}"),
+            }
+            rig.assert_tidy(&name).await?;
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_plan_leaves_nothing_wherever_it_dies() -> Result<()> {
+    sweep(Purpose::Plan, &[Start::Absent, Start::Different, Start::Wrecked]).await
+}
+
+#[tokio::test]
+async fn an_apply_deploys_once_and_leaves_nothing_wherever_it_dies() -> Result<()> {
+    sweep(Purpose::Apply, &[Start::Absent, Start::Different, Start::Same, Start::Wrecked]).await
+}
+
+#[tokio::test]
+async fn a_deletion_ends_wherever_it_dies() -> Result<()> {
+    sweep(Purpose::Delete, &[Start::Absent, Start::Same]).await
+}
+
+#[tokio::test]
+async fn an_applied_stack_costs_at_most_eight_calls_besides_waiting() -> Result<()> {
+    let rig = Rig::start().await?;
+    rig.control.set_rules("", StackRules { stale_reads: 0, ..Default::default() }).await?;
+    for (timeout, effect) in [(30, Effect::Create), (60, Effect::Update), (60, Effect::Nothing)] {
+        let mark = rig.control.mark().await?;
+        let mut apply = rig.operation(Purpose::Apply, "app", &queue(timeout))?;
+        apply.prepare().await?;
+        let outcome = match apply.step().await? {
+            Some(outcome) => outcome,
+            None => rig.at_rest("app").await.and(apply.finish().await)?,
+        };
+
+        assert!(matches!(outcome, Outcome::Live(live) if live.outputs.contains_key("Url")));
+        assert_eq!(apply.plans.iter().map(|plan| plan.effect).collect::<Vec<_>>(), [effect]);
+        let calls = CallFilter::service("cloudformation").role("target").since(mark);
+        let counts = rig.control.counts(calls).await?;
+        assert!((4..=8).contains(&counts.values().sum::<usize>()), "{effect:?}: {counts:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_plan_that_someone_made_void_is_judged_anew() -> Result<()> {
+    let rig = Rig::start().await?;
+    set_up(&rig, "app", Start::Different).await?;
+    let mut apply = rig.operation(Purpose::Apply, "app", &queue(60))?;
+    apply.prepare().await?;
+
+    rig.client.update_stack().stack_name("app").template_body(queue(45)).send().await?;
+
+    assert!(matches!(apply.finish().await?, Outcome::Live(_)));
+    assert_has(&format!("{:?}", apply.plans[1]), &["\"45\"", "\"60\""]);
+    rig.assert_tidy("app").await
+}
+
+#[tokio::test]
+async fn a_deployment_past_its_timeout_is_cut_short() -> Result<()> {
+    let rig = Rig::start().await?;
+    for (start, end) in [(Start::Different, "UPDATE_ROLLBACK_COMPLETE"), (Start::Absent, "absent")]
+    {
+        let name = format!("{start:?}");
+        set_up(&rig, &name, start).await?;
+        rig.control.set_rules(&name, StackRules { hold: true, ..Default::default() }).await?;
+        let mut apply = rig.operation(Purpose::Apply, &name, &queue(60))?;
+        // The config's least is a minute.
+        apply.desired.spec["timeout"] = serde_json::json!({ "secs": 0, "nanos": 0 });
+
+        let Outcome::Failed { cause, .. } = apply.finish().await? else { bail!("it did not fail") };
+
+        assert_has(&cause, &["`timeout`"]);
+        assert_eq!(rig.at_rest(&name).await?, end);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_scratch_name_is_refused_before_any_call() -> Result<()> {
+    let rig = Rig::start().await?;
+    let mut apply = rig.operation(Purpose::Apply, "stackhook-scratch-mine", &queue(60))?;
+
+    let Outcome::Failed { cause, .. } = apply.finish().await? else { bail!("it did not fail") };
+
+    assert_has(&cause, &["another `name`"]);
+    assert_eq!(rig.control.count(CallFilter::all().role("target")).await?, 0);
+    Ok(())
+}
