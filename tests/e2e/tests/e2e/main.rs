@@ -4,6 +4,7 @@ mod aws_standin;
 mod bad_input;
 mod check_cloudformation;
 mod cloudformation;
+mod forge_clients;
 mod harness;
 mod imports;
 mod offline;

@@ -1,0 +1,7 @@
+//! The forge clients alone, with no installation behind them.
+
+mod conformance;
+mod faults;
+mod gitlab;
+mod rig;
+mod wire;
