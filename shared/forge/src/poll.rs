@@ -43,6 +43,12 @@ pub(crate) struct Changes {
     pub(crate) date: Timestamp,
 }
 
+impl Default for Changes {
+    fn default() -> Self {
+        Self { list: Vec::new(), date: time::now() }
+    }
+}
+
 /// A forge's lists of changes. They may go further back than `from`.
 #[async_trait]
 pub(crate) trait Feeds: Sync {

@@ -197,7 +197,7 @@ impl Forge for Gitea {
 #[async_trait]
 impl Feeds for Gitea {
     async fn open_requests(&self, repo: &Repo) -> Result<Vec<u64>> {
-        Ok(self.pulls(repo, self.hub.open_requests(repo).await).await?.unwrap_or_default())
+        self.or_none(repo, self.hub.open_requests(repo).await).await
     }
 
     async fn request_changes(&self, repo: &Repo, from: Option<Timestamp>) -> Result<Changes> {
@@ -205,21 +205,21 @@ impl Feeds for Gitea {
             at(repo, Need::Requests, "pulls").query("state", "all").query("sort", "recentupdate");
         let pages = self.hub.http.pages_of(call, poll::PAGE_SIZE);
         let changes = poll::newest_first(pages, from, wire::Pull::into_change).await;
-        let none = || Changes { list: Vec::new(), date: time::now() };
-        Ok(self.pulls(repo, changes).await?.unwrap_or_else(none))
+        self.or_none(repo, changes).await
     }
 
     async fn comment_changes(&self, repo: &Repo, from: Timestamp) -> Result<Changes> {
         let call =
             at(repo, Need::Issues, "issues/comments").query("since", time::just_before(from));
-        poll::whole(self.hub.http.pages(call.query("page", 1)), wire::Comment::into_change).await
+        let pages = self.hub.http.pages(call.query("page", 1));
+        self.or_none(repo, poll::whole(pages, wire::Comment::into_change).await).await
     }
 }
 
 impl Gitea {
-    /// An empty repository or a mirror has no list of requests.
-    async fn pulls<T>(&self, repo: &Repo, list: Result<T>) -> Result<Option<T>> {
-        project::inside(&self.hub.http, record(repo), list).await
+    /// An empty repository or a mirror has no list of requests, and issues can be turned off.
+    async fn or_none<T: Default>(&self, repo: &Repo, list: Result<T>) -> Result<T> {
+        Ok(project::inside(&self.hub.http, record(repo), list).await?.unwrap_or_default())
     }
 }
 

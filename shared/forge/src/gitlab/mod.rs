@@ -16,7 +16,7 @@ use stackhook_domain::ids::{Repo, Sha, Thread};
 use stackhook_domain::time::Timestamp;
 use stackhook_domain::tree::Tree;
 use stackhook_driver::ports::forge::{
-    Activity, Comment, Dialect, Forge, Posted, Request, Result, State, Status, User,
+    Activity, Comment, Dialect, Forge, ForgeError, Posted, Request, Result, State, Status, User,
 };
 
 use crate::auth::PerSecret;
@@ -102,6 +102,17 @@ impl GitLab {
 
     async fn merge_request(&self, repo: &Repo, number: u64) -> Result<wire::MergeRequest> {
         self.http.json(at(repo, Need::Requests, format!("merge_requests/{number}"))).await
+    }
+
+    /// A project that has turned merge requests off refuses their list, through no fault of the token.
+    async fn or_none<T: Default>(&self, repo: &Repo, list: Result<T>) -> Result<T> {
+        if matches!(list, Err(ForgeError::Refused(_)))
+            && self.http.json::<wire::Project>(record(repo)).await?.merge_requests_enabled
+                == Some(false)
+        {
+            return Ok(T::default());
+        }
+        list
     }
 
     /// A thread's notes, GitLab's own among them, oldest first.
@@ -285,11 +296,7 @@ impl Forge for GitLab {
     }
 
     async fn merge(&self, repo: &Repo, number: u64, head: &Sha) -> Result<()> {
-        #[derive(serde::Deserialize)]
-        struct Options {
-            squash_option: Option<String>,
-        }
-        let squash = self.http.json::<Options>(record(repo)).await?.squash_option;
+        let squash = self.http.json::<wire::Project>(record(repo)).await?.squash_option;
         // Otherwise the request's own choice stands.
         let body = match squash.as_deref() {
             Some("always") => json!({ "sha": head, "squash": true }),
@@ -342,7 +349,8 @@ impl Forge for GitLab {
 impl Feeds for GitLab {
     async fn open_requests(&self, repo: &Repo) -> Result<Vec<u64>> {
         let call = at(repo, Need::Requests, "merge_requests").query("state", "opened").once();
-        let open = self.http.pages(call).all::<wire::MergeRequest>().await?;
+        let open: Vec<wire::MergeRequest> =
+            self.or_none(repo, self.http.pages(call).all().await).await?;
         Ok(open.iter().map(|request| request.iid).collect())
     }
 
@@ -353,7 +361,8 @@ impl Feeds for GitLab {
             call = call.query("updated_after", time::just_before(from));
         }
         let pages = self.http.pages_of(call, poll::PAGE_SIZE);
-        poll::newest_first(pages, from, wire::MergeRequest::into_change).await
+        self.or_none(repo, poll::newest_first(pages, from, wire::MergeRequest::into_change).await)
+            .await
     }
 
     async fn comment_changes(&self, repo: &Repo, from: Timestamp) -> Result<Changes> {

@@ -26,6 +26,8 @@ pub(super) fn user(account: Option<Account>) -> User {
 #[derive(Deserialize)]
 pub(super) struct Project {
     pub(super) path_with_namespace: String,
+    pub(super) merge_requests_enabled: Option<bool>,
+    pub(super) squash_option: Option<String>,
 }
 
 #[derive(Deserialize)]
