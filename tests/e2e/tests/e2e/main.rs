@@ -5,6 +5,7 @@ mod bad_input;
 mod check_cloudformation;
 mod cloudformation;
 mod forge_clients;
+mod forges;
 mod harness;
 mod imports;
 mod offline;

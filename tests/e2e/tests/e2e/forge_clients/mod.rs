@@ -2,6 +2,7 @@
 
 mod conformance;
 mod faults;
+mod gitea;
 mod gitlab;
 mod rig;
 mod wire;

@@ -122,6 +122,24 @@ async fn a_page_in_place_of_the_api_is_never_taken_for_an_answer() -> Result<()>
 }
 
 #[tokio::test]
+async fn a_gitlab_project_without_merge_requests_is_polled_without_alarm() -> Result<()> {
+    for enabled in [false, true] {
+        let script = Script::start(move |target| match target {
+            _ if target.contains("/merge_requests") => StatusCode::FORBIDDEN.into_response(),
+            _ if target.contains("/events") => "[]".into_response(),
+            _ => {
+                format!(r#"{{"path_with_namespace": "a/b", "merge_requests_enabled": {enabled}}}"#)
+                    .into_response()
+            }
+        })
+        .await?;
+        let forge = connect(&Settings::new(Kind::GitLab, &script.url), TOKEN.to_owned())?;
+        assert_eq!(forge.activity(&repo(), None).await.is_err(), enabled);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn endless_answers_end() -> Result<()> {
     let script = Script::start(|target| match target {
         _ if target.contains("/pulls/") => redirect(target),

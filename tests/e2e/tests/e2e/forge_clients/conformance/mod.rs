@@ -39,7 +39,9 @@ async fn conforms(rig: &Rig) -> Result<()> {
 
 #[tokio::test]
 async fn on_gitea() -> Result<()> {
-    conforms(&Rig::gitea().await?).await
+    let rig = Rig::gitea().await?;
+    conforms(&rig).await?;
+    super::gitea::differences(&rig).await
 }
 
 #[tokio::test]
@@ -51,7 +53,7 @@ async fn on_github_with_a_token() -> Result<()> {
 async fn on_github_as_an_app() -> Result<()> {
     let rig = Rig::on(Options { app: true, record: true, ..Options::new(Kind::GitHub) }).await?;
     conforms(&rig).await?;
-    let description = openapi::description(&Tool::Clients.folder())?;
+    let description = openapi::description(Tool::Clients.folder().parent().context("no tools")?)?;
     rig.stand_in().check_openapi(&description).map(drop)
 }
 
