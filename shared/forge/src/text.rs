@@ -14,6 +14,18 @@ pub(crate) fn segments(path: &str) -> String {
     path.split('/').map(segment).collect::<Vec<_>>().join("/")
 }
 
+/// `value` as JSON in ASCII. Gitea garbles a character whose bytes come in two of its reads.
+pub(crate) fn ascii_json(value: &serde_json::Value) -> String {
+    let mut ascii = String::new();
+    for unit in value.to_string().encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => ascii.push(byte.into()),
+            _ => ascii += &format!("\\u{unit:04x}"),
+        }
+    }
+    ascii
+}
+
 /// `text` without the byte order mark and white space that files and terminals add.
 pub(crate) fn trimmed(text: &str) -> &str {
     text.trim_start_matches('\u{feff}').trim()

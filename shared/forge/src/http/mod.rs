@@ -8,7 +8,7 @@ mod quiet;
 use std::error::Error;
 use std::time::Duration;
 
-use reqwest::header::{ACCEPT, DATE, ETAG, HeaderValue, IF_NONE_MATCH, LOCATION};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, DATE, ETAG, HeaderValue, IF_NONE_MATCH, LOCATION};
 use reqwest::{Client, Response, StatusCode, redirect};
 use serde::de::DeserializeOwned;
 use stackhook_driver::ports::forge::{ForgeError, Result};
@@ -21,6 +21,7 @@ use self::quiet::Quiet;
 use crate::auth::{Auth, Secret};
 use crate::cache::Cache;
 use crate::settings::{Settings, SettingsError};
+use crate::text::ascii_json;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -257,7 +258,7 @@ impl Http {
                 request = request.header(IF_NONE_MATCH, etag);
             }
             if let Some(body) = &call.body {
-                request = request.json(body);
+                request = request.header(CONTENT_TYPE, "application/json").body(ascii_json(body));
             }
             let response = request.send().await.map_err(|error| self.unreachable(call, error))?;
             let Some(next) = redirect_of(&response) else { return Ok(response) };

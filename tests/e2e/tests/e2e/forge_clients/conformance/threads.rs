@@ -19,7 +19,8 @@ pub async fn comments(rig: &Rig) -> Result<()> {
     let (repo, id) = rig.repository("comments").await?;
     let proposed = repo.propose(&[("a", "a")]).await?;
     let thread = Thread::Request(proposed.number);
-    let longest = "é".repeat(forge.dialect().comment_limit);
+    let characters = "é…🎉\"\\ab".chars().cycle();
+    let longest: String = characters.take(forge.dialect().comment_limit).collect();
     let own = forge.create_comment(&id, thread, &longest).await?;
     let theirs = proposed.say(Reader, "stackhook plan").await?;
     // Makes a note of the forge's own, which is no comment.
@@ -28,7 +29,8 @@ pub async fn comments(rig: &Rig) -> Result<()> {
     let listed = forge.comments(&id, thread, None).await?;
     let facts: Vec<_> = listed.iter().map(|it| (it.id, it.own, it.edited)).collect();
     assert_eq!(facts, [(own.id, true, false), (theirs.id, false, false)]);
-    assert!(listed[0].body == longest && listed[0].created == own.at);
+    assert!(listed[0].body == longest, "the longest comment came back altered");
+    assert_eq!(listed[0].created, own.at);
     assert_eq!(listed[1].author, rig.user(Reader).await?);
     let asked = listed[1].created;
 
