@@ -56,7 +56,6 @@ Parameters:
     Description: Comma-separated names of buckets that s3:// templates may come from
   MaxApplies: { Type: Number, Default: 20, MinValue: 1, Description: Applies at once per account and region }
   MaxPlans: { Type: Number, Default: 20, MinValue: 1, Description: Plans at once per account and region }
-  MaxInvocations: { Type: Number, Default: 10, MinValue: 2, MaxValue: 1000, Description: Invocations at once per queue }
   OperationTimeoutMinutes: { Type: Number, Default: 180, MinValue: 1, Description: The deadline of one operation }
   DriftSchedule: { Type: String, Default: rate(1 hour), Description: When to scan for drift }
   CatchUpSchedule: { Type: String, Default: "", Description: "When to look for missed events. Default: every 5 minutes, or each minute when polling" }
@@ -255,7 +254,7 @@ Resources:
             Queue: !GetAtt EventsQueue.Arn
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: { MaximumConcurrency: !Ref MaxInvocations }
+            ScalingConfig: { MaximumConcurrency: 10 }
 
   Planner:
     Type: AWS::Serverless::Function
@@ -282,7 +281,7 @@ Resources:
             Queue: !GetAtt PlansQueue.Arn
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: { MaximumConcurrency: !Ref MaxInvocations }
+            ScalingConfig: { MaximumConcurrency: 10 }
 
   Applier:
     Type: AWS::Serverless::Function
@@ -309,7 +308,7 @@ Resources:
             Queue: !GetAtt AppliesQueue.Arn
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: { MaximumConcurrency: !Ref MaxInvocations }
+            ScalingConfig: { MaximumConcurrency: 10 }
 
   Scheduler:
     Type: AWS::Serverless::Function
