@@ -89,7 +89,7 @@ Resources:
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
                 Resource: !Ref EventsQueueArn
               - Effect: Allow
-                Action: sqs:SendMessage
+                Action: sqs:SendMessage*
                 Resource:
                   - !Ref EventsQueueArn
                   - !Ref PlansQueueArn
@@ -143,7 +143,7 @@ Resources:
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
                 Resource: !Ref PlansQueueArn
               - Effect: Allow
-                Action: sqs:SendMessage
+                Action: sqs:SendMessage*
                 Resource:
                   - !Ref EventsQueueArn
                   - !Ref PlansQueueArn
@@ -187,7 +187,7 @@ Resources:
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
                 Resource: !Ref AppliesQueueArn
               - Effect: Allow
-                Action: sqs:SendMessage
+                Action: sqs:SendMessage*
                 Resource:
                   - !Ref EventsQueueArn
                   - !Ref AppliesQueueArn
@@ -230,7 +230,7 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: sqs:SendMessage
+                Action: sqs:SendMessage*
                 Resource:
                   - !Ref EventsQueueArn
                   - !Ref PlansQueueArn
