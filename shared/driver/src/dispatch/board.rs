@@ -29,8 +29,8 @@ pub(crate) struct Board {
     pub id: Option<u64>,
     /// The text that it is known to have.
     text: Option<Digest>,
-    /// When it got that text, by the forge's clock.
-    posted: Timestamp,
+    /// When it got that text, by the forge's clock. `None` if the forge would not take it.
+    posted: Option<Timestamp>,
     next_progress: Timestamp,
     progress_edits: u32,
 }
@@ -40,6 +40,23 @@ pub(crate) struct Board {
 pub(super) enum Place<'a> {
     Comment { request: u64 },
     Issue { marker: &'a str, title: &'a str, open: bool },
+}
+
+/// What became of a report.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Posting {
+    /// It is only progress, and is left to a later pass.
+    Postponed,
+    /// The forge will never take it, so nobody is shown it.
+    Rejected,
+    /// People can read it since this time, by the forge's clock.
+    Visible(Timestamp),
+}
+
+impl Posting {
+    pub(super) fn visible_since(self) -> Option<Timestamp> {
+        if let Self::Visible(time) = self { Some(time) } else { None }
+    }
 }
 
 /// When the budget for progress edits will be whole again.
@@ -58,8 +75,6 @@ impl Board {
     }
 
     /// Shows a report. While its run is `moving`, edits back off and may be left out.
-    ///
-    /// Returns the forge's time since which people can read this report, if they can.
     pub(super) async fn report(
         &mut self,
         cx: &Context<'_>,
@@ -67,10 +82,10 @@ impl Board {
         report: &Report<'_>,
         moving: bool,
         timers: &mut Timers,
-    ) -> Result<Option<Timestamp>> {
+    ) -> Result<Posting> {
         if moving && cx.now() < self.next_progress {
             timers.at(self.next_progress);
-            return Ok(None);
+            return Ok(Posting::Postponed);
         }
         let subject = match place {
             Place::Comment { request } => format!("request-{request}"),
@@ -80,7 +95,7 @@ impl Board {
         let limit = cx.forge.dialect().comment_limit;
         let (text, shortened) = report.fitted(limit, &cx.platform.objects.address(&name));
         if self.text == Some(Digest::of(&text)) {
-            return Ok(Some(self.posted));
+            return Ok(self.posting());
         }
         if moving {
             let pause = FIRST_PROGRESS.saturating_mul(1 << self.progress_edits.min(16));
@@ -88,40 +103,44 @@ impl Board {
             self.progress_edits += 1;
             if !take_from_budget(cx).await? {
                 timers.at(self.next_progress);
-                return Ok(None);
+                return Ok(Posting::Postponed);
             }
         }
         if shortened {
             cx.platform.objects.put(&name, report.full().into_bytes().into()).await?;
         }
-        self.write(cx, place, &text).await.map(Some)
+        self.write(cx, place, &text).await
     }
 
-    /// Gives the board `text`, and returns the forge's time since which it has had it.
+    /// Gives the board `text`.
     pub(super) async fn write(
         &mut self,
         cx: &Context<'_>,
         place: Place<'_>,
         text: &str,
-    ) -> Result<Timestamp> {
+    ) -> Result<Posting> {
         let digest = Some(Digest::of(text));
         if self.text != digest {
             self.text = None;
             self.posted = match self.edit_or_create(cx, place, text).await {
                 Ok(Posted { id, at }) => {
                     self.id = Some(id);
-                    at
+                    Some(at)
                 }
                 // Such as a locked conversation, or issues turned off. The status still tells.
                 Err(ForgeError::Rejected(cause)) => {
                     tracing::warn!(cause, "the forge does not take the report");
-                    cx.now()
+                    None
                 }
                 Err(error) => return Err(error.into()),
             };
             self.text = digest;
         }
-        Ok(self.posted)
+        Ok(self.posting())
+    }
+
+    fn posting(&self) -> Posting {
+        self.posted.map_or(Posting::Rejected, Posting::Visible)
     }
 
     async fn edit_or_create(

@@ -78,6 +78,13 @@ impl Statuses {
         self.0.iter().any(|slot| slot.commit == *commit)
     }
 
+    /// Whether `commit`, and every commit before it, has been told of a success.
+    pub(super) fn has_succeeded(&self, commit: &Sha) -> bool {
+        let succeeded =
+            |slot: &Slot| slot.wanted.as_ref().is_some_and(|v| v.state == State::Success);
+        self.has(commit) && self.0.iter().all(succeeded)
+    }
+
     /// Says how the run at `head` stands. Earlier commits are told once, and of its result.
     pub(super) fn set(&mut self, head: &Sha, verdict: &Verdict) {
         self.0.retain(|slot| {

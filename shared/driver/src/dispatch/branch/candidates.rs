@@ -1,6 +1,7 @@
 //! Which instances a new head, a changed output or an ended hold brings into the run. Pure.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use stackhook_domain::ids::{Identity, InstanceId, Sha};
 use stackhook_domain::report::Stage;
@@ -26,7 +27,8 @@ pub(super) struct Move<'a> {
     /// The charters that the new head cannot loosen; its predecessor's comes first.
     pub charters: &'a [&'a Charter],
     pub head: &'a Sha,
-    pub generation: u64,
+    /// The new head's, and those of the invalid heads before it.
+    pub generations: RangeInclusive<u64>,
     pub now: Timestamp,
 }
 
@@ -81,6 +83,13 @@ impl Branch {
                 reached.insert(&instance.id, inputs);
             } else if let Some(entry) = self.entries.get_mut(identity) {
                 entry.rules = entry.rules.strictest(&instance.rules);
+                // A commit that only corrects who may act must be able to free what waits for them.
+                let before = step.charters.first().map(|charter| charter.rules_for(&instance.id));
+                if before.is_some_and(|before| before != instance.rules) {
+                    let bind = |rules, charter: &&Charter| charter.bind(&rules, instance, former);
+                    let now = step.charters.iter().skip(1).fold(instance.rules.clone(), bind);
+                    (entry.rules.appliers, entry.rules.approvers) = (now.appliers, now.approvers);
+                }
             }
             if let Some(entry) = self.entries.get_mut(identity) {
                 entry.place(step.workspace, instance, position);
@@ -154,7 +163,9 @@ impl Branch {
         entry.consent = Consent::None;
         entry.change.since = step.now;
         entry.change.inputs.extend(inputs.iter().cloned());
-        entry.change.generations.extend((!inputs.is_empty()).then_some(step.generation));
+        if !inputs.is_empty() {
+            entry.change.generations.extend(step.generations.clone());
+        }
         if own {
             (entry.cause, entry.change.commit) = (Cause::Changed, step.head.clone());
             entry.last = None;
@@ -172,7 +183,7 @@ impl Branch {
     /// A commit that changes no instance is a way to try again.
     pub(super) fn retry_failures(&mut self) {
         for entry in self.entries.values_mut() {
-            if matches!(entry.state, State::Resting(Stage::Failed(_) | Stage::Cancelled)) {
+            if matches!(entry.state, State::Resting(Stage::Failed(_))) {
                 (entry.last, entry.state) = (None, State::Undecided);
             }
         }
@@ -193,6 +204,7 @@ impl Branch {
     ) {
         let basis = self.basis.as_ref().filter(|_| !roots.is_empty());
         let Some(commit) = basis.map(|basis| basis.commit.clone()) else { return };
+        self.record_results();
         let mut reached = BTreeSet::new();
         let ours: Vec<_> =
             workspace.instances().iter().filter(|i| self.follows(i.id.target())).collect();
@@ -204,6 +216,9 @@ impl Branch {
                 let fresh =
                     || Entry::new(instance.id.clone(), &commit, now, instance.rules.clone());
                 let entry = self.entries.entry(identity.clone()).or_insert_with(fresh);
+                if entry.is_live() {
+                    *entry = fresh();
+                }
                 entry.place(workspace, instance, position);
                 entry.state = State::Undecided;
                 if changed.contains(identity) {

@@ -109,7 +109,8 @@ impl Run<'_> {
         let Instruction { cue, user, .. } = instruction;
         let own_merge = match cue.thread {
             Thread::Request(number) => {
-                state.audiences.get(&number).map(|audience| &audience.merged.commit)
+                let merged = state.audiences.get(&number).map(|audience| &audience.merged);
+                merged.filter(|merged| cue.follows(merged.head_seen)).map(|merged| &merged.commit)
             }
             Thread::Issue(_) => None,
         };

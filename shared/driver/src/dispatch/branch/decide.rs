@@ -228,8 +228,11 @@ impl Run<'_> {
         checks: &mut Checks,
     ) -> Result<State> {
         let Job { entry, record, input, subject, gate } = job;
-        let last =
-            entry.last.as_ref().filter(|(asked, _)| *asked == input).map(|(_, outcome)| outcome);
+        let last = entry
+            .last
+            .as_ref()
+            .filter(|(asked, outcome)| *asked == input || *outcome == Outcome::Cancelled)
+            .map(|(_, outcome)| outcome);
         let changes = entry.plan.as_ref().is_none_or(|plan| plan.changes());
         let permitted =
             entry.plan.as_ref().is_some_and(|plan| entry.shown.permits(plan, entry.rules.confirm));

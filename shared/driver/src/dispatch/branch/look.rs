@@ -147,7 +147,8 @@ impl Run<'_> {
         state.forget_live();
         let old_workspace = old_workspace.as_deref();
         let (commit, now, generation) = (head.clone(), cx.now(), state.generation + 1);
-        let basis = Basis { commit, previous, ledger: stowed, charter, targets };
+        let first = state.basis.as_ref().map_or(0, |basis| basis.generation + 1);
+        let basis = Basis { commit, generation, previous, ledger: stowed, charter, targets };
         let retired = state.basis.replace(basis);
         state
             .retired
@@ -159,7 +160,7 @@ impl Run<'_> {
             after: &ledger,
             charters: &charters,
             head,
-            generation,
+            generations: first..=generation,
             now,
         };
         if !state.take_in(&change) && is_new {
@@ -213,7 +214,13 @@ impl Branch {
             generation: self.generation,
             pusher,
         });
-        self.recent.drain(..self.recent.len().saturating_sub(COMMITS_KEPT));
+        // Those who pushed a change that still waits must not be forgotten.
+        let waiting = self.entries.values().filter_map(|entry| entry.change.generations.first());
+        let needed =
+            waiting.chain(self.basis.as_ref().map(|basis| &basis.generation)).min().copied();
+        let spare =
+            self.recent.iter().take_while(|old| needed.is_none_or(|g| old.generation < g)).count();
+        self.recent.drain(..spare.min(self.recent.len().saturating_sub(COMMITS_KEPT)));
         if self.basis.is_some() || !self.broken.is_empty() {
             self.statuses.open(commit);
         }

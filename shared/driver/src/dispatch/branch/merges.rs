@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use stackhook_domain::ids::{Identity, Sha};
 use stackhook_domain::message::Message;
+use stackhook_domain::plan::Plan;
 use stackhook_domain::report::{Row, Stage};
 use stackhook_domain::risk::Shown;
 use stackhook_domain::time::Timestamp;
@@ -31,6 +32,8 @@ pub(crate) struct Handover {
     pub head_seen: Timestamp,
     /// `None` if it was merged before that head was looked at.
     pub merge_base: Option<Sha>,
+    /// Whether `rows` are all that it affects. A fork's or a broken head has none.
+    pub planned: bool,
     /// The branch's head right after the merge.
     pub commit: Sha,
     pub holds: BTreeSet<Identity>,
@@ -141,27 +144,45 @@ impl Run<'_> {
         self.bring_in(state, &workspace, &roots).await?;
         state.rechecks.clear();
 
-        let upstreams =
-            state.new_outputs.iter().filter_map(|identity| workspace.by_identity(identity));
-        let dependents =
-            upstreams.flat_map(|up| workspace.dependents(&up.id).map(move |d| (up, d)));
-        let (ours, others): (Vec<_>, Vec<_>) =
-            dependents.partition(|(_, d)| state.follows(d.id.target()));
-        if !others.is_empty() {
-            let default = self.cx.forge.default_branch(self.cx.repo()).await?;
-            for (_, dependent) in others {
-                let branch = basis.charter.branch_of(dependent.id.target()).unwrap_or(&default);
-                state
-                    .neighbours
-                    .entry(branch.to_owned())
-                    .or_default()
-                    .insert(dependent.identity.clone());
-            }
-        }
-        let users = ours.into_iter().filter(|(up, d)| inputs::referred(d).any(|id| *id == up.id));
-        let users = users.map(|(_, dependent)| dependent.identity.clone()).collect();
+        let changed = state.new_outputs.clone();
+        self.tell_neighbours(state, &workspace, &changed).await?;
+        let upstreams = changed.iter().filter_map(|identity| workspace.by_identity(identity));
+        let users = upstreams.flat_map(|upstream| {
+            let dependents = workspace.dependents(&upstream.id);
+            dependents.filter(|user| inputs::referred(user).any(|id| *id == upstream.id))
+        });
+        let users = users.map(|user| user.identity.clone()).collect();
         state.reconsider(&workspace, &users, &users, self.cx.now());
         state.new_outputs.clear();
+        Ok(())
+    }
+
+    /// Has other branches recheck what they have downstream of `roots`.
+    async fn tell_neighbours(
+        &self,
+        state: &mut Branch,
+        workspace: &Workspace,
+        roots: &BTreeSet<Identity>,
+    ) -> Result<()> {
+        let mut open: Vec<_> =
+            roots.iter().filter_map(|root| workspace.by_identity(root)).collect();
+        let mut seen = BTreeSet::new();
+        while let Some(upstream) = open.pop() {
+            for dependent in workspace.dependents(&upstream.id).filter(|d| seen.insert(&d.id)) {
+                let target = dependent.id.target();
+                if state.follows(target) {
+                    open.push(dependent);
+                    continue;
+                }
+                let branch = match workspace.targets.get(target).and_then(|t| t.branch.clone()) {
+                    Some(branch) => branch,
+                    None => self.cx.forge.default_branch(self.cx.repo()).await?,
+                };
+                if branch != self.name {
+                    state.neighbours.entry(branch).or_default().insert(dependent.identity.clone());
+                }
+            }
+        }
         Ok(())
     }
 
@@ -177,6 +198,7 @@ impl Run<'_> {
         let strays = roots.iter().filter(|identity| workspace.by_identity(identity).is_none());
         let strays: BTreeSet<_> = strays.cloned().collect();
         let records = Instances::read(self.cx.platform, strays.clone()).await?;
+        self.tell_neighbours(state, workspace, roots).await?;
         let now = self.cx.now();
         state.reconsider(workspace, roots, &BTreeSet::new(), now);
         // The request's graph is gone. It applied upstreams first, so the later ones go first.
@@ -209,7 +231,7 @@ impl Branch {
         merged_onto: Option<Sha>,
         now: Timestamp,
     ) {
-        let unplanned = merged.merge_base.is_none();
+        let unplanned = !merged.planned;
         let mut open = BTreeMap::new();
         let order: Vec<_> =
             self.ordered().into_iter().map(|(identity, _)| identity.clone()).collect();
@@ -263,10 +285,10 @@ impl Branch {
 /// A row as its request shows it: with the request's plan, until the run has one of its own.
 /// `None` for an instance that it did not plan and that turned out to be up to date.
 pub(super) fn with_planned(row: Row, planned: Option<&Row>) -> Option<Row> {
-    let was_applied = planned.is_some_and(|planned| planned.stage == Stage::Applied);
     let planned_plan = planned.and_then(|planned| planned.plan.clone());
     match row.stage {
-        Stage::UpToDate if was_applied => {
+        // The request applied it early, or the run did before it heard of the request.
+        Stage::UpToDate if planned.is_some_and(was_to_change) => {
             Some(Row { stage: Stage::Applied, plan: planned_plan, ..row })
         }
         Stage::UpToDate if planned.is_some_and(|planned| planned.stage == Stage::Kept) => {
@@ -275,4 +297,10 @@ pub(super) fn with_planned(row: Row, planned: Option<&Row>) -> Option<Row> {
         Stage::UpToDate => planned.map(|_| row),
         _ => Some(Row { plan: row.plan.or(planned_plan), ..row }),
     }
+}
+
+/// Whether a request's row says for certain that its instance changes.
+fn was_to_change(planned: &Row) -> bool {
+    let changes = planned.plan.as_ref().is_some_and(Plan::changes);
+    planned.stage == Stage::Applied || (changes && planned.upstreams.is_empty())
 }

@@ -96,6 +96,7 @@ pub(crate) struct Branch {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Basis {
     pub commit: Sha,
+    generation: u64,
     /// The commit of the basis before it.
     previous: Option<Sha>,
     pub ledger: Stowed<Ledger>,

@@ -5,11 +5,11 @@ use std::time::Duration;
 use stackhook_domain::digest::Digest;
 use stackhook_domain::ids::Identity;
 use stackhook_domain::report::{MARKER, Report, Row, Stage, Standing, Subject, Summary};
-use stackhook_domain::time::Timestamp;
 
+use super::entry::Entry;
 use super::merges::{Audience, with_planned};
 use super::{Branch, Run, recheck};
-use crate::dispatch::board::Place;
+use crate::dispatch::board::{Place, Posting};
 use crate::dispatch::context::Timers;
 use crate::dispatch::statuses::{APPLY, Address, Verdict};
 use crate::dispatch::watch::{self, Topics};
@@ -28,6 +28,12 @@ impl Run<'_> {
                 _ if !state.broken.is_empty() => Some(Verdict::broken(&state.broken)),
                 // The request's comment is to show the result before the status does.
                 Some(_) => None,
+                // What the status sums up has been forgotten since.
+                None if state.entries.values().all(Entry::is_live)
+                    && state.statuses.has_succeeded(&head) =>
+                {
+                    None
+                }
                 None => Some(Summary::of(&state.rows(|_| true), self.cx.sigil()).into()),
             };
             verdict.inspect(|verdict| state.statuses.set(&head, verdict));
@@ -80,10 +86,12 @@ impl Run<'_> {
         let silent =
             rows.is_empty() && !(merged.commented && merged.board.exists(cx, place).await?);
         let posted = match silent {
-            true => Some(cx.now()),
+            true => Posting::Visible(cx.now()),
             false => merged.board.report(cx, place, &report, moving, timers).await?,
         };
-        let Some(posted) = posted else { return Ok(()) };
+        if posted == Posting::Postponed {
+            return Ok(());
+        }
         let shown: Vec<_> = audience.open.keys().cloned().collect();
         if shown.is_empty() {
             state.audiences.remove(&number);
@@ -121,7 +129,8 @@ impl Run<'_> {
             warnings: &[],
             sigil: cx.sigil(),
         };
-        if let Some(posted) = state.issue.report(cx, place, &report, moving, timers).await? {
+        let posted = state.issue.report(cx, place, &report, moving, timers).await?;
+        if posted != Posting::Postponed {
             state.mark_displayed(&orphans, posted);
             state.issue_open = needed || moving;
         }
@@ -150,6 +159,9 @@ impl Run<'_> {
         }
         if resting {
             state.applied = Topics::default();
+        }
+        if resting && !state.issue_open && state.entries.values().all(Entry::is_live) {
+            state.forget_live();
         }
         if let Some(basis) = state.basis.as_ref().filter(|_| !news.is_empty() && resting)
             && let Some(workspace) = self.workspace_if_readable(&basis.commit).await?
@@ -188,11 +200,11 @@ impl Branch {
         audience.results.iter().cloned().chain(open).collect()
     }
 
-    fn mark_displayed(&mut self, identities: &[Identity], posted: Timestamp) {
+    fn mark_displayed(&mut self, identities: &[Identity], posted: Posting) {
         for identity in identities {
             if let Some(entry) = self.entries.get_mut(identity).filter(|entry| entry.plan.is_some())
             {
-                entry.displayed.get_or_insert(posted);
+                entry.displayed = entry.displayed.or(posted.visible_since());
             }
         }
     }

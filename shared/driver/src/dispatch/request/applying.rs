@@ -129,6 +129,8 @@ impl Run<'_> {
             head: view.head.clone(),
             head_seen: view.head_seen,
             merge_base: view.base_and_tip.clone().map(|(base, _)| base),
+            planned: view.base_and_tip.is_some()
+                && matches!(state.finding, Finding::Changes { .. }),
             commit: commit.clone(),
             holds: state.holds.clone(),
             rows: planned.collect(),
@@ -174,9 +176,10 @@ impl Run<'_> {
 }
 
 impl RequestRecord {
-    /// Whether nothing is left for `stackhook apply` to do.
+    /// Whether it has applied something, and nothing is left for `stackhook apply` to do.
     pub(super) fn is_all_applied(&self) -> bool {
-        !self.entries.values().any(|entry| entry.awaits_apply() || entry.is_applying())
+        self.entries.values().any(Entry::is_applied)
+            && !self.entries.values().any(|entry| entry.awaits_apply() || entry.is_applying())
     }
 
     /// Says what each queued apply waits for. Returns those that wait for no other, with the time

@@ -7,7 +7,7 @@ use std::time::Duration;
 use stackhook_domain::ids::{Identity, Sha};
 use stackhook_domain::problem::{Location, Problem};
 use stackhook_domain::report::Stage;
-use stackhook_domain::rules::Removed;
+use stackhook_domain::rules::{ApplyWhen, Removed};
 use stackhook_domain::time::Timestamp;
 use stackhook_domain::workspace::{CONFIG_FILE, Instance, Workspace};
 
@@ -160,6 +160,11 @@ impl Run<'_> {
             let disorder = || charter.disorder(entry.instance.target(), &targets);
             if let Some(cause) = cx.forbids(identity).or_else(disorder) {
                 entry.state = State::Barred(Stage::Failed(cause));
+            }
+            // Until the merge, a target stays with the branch that the default branch gives it to.
+            let followed = base.charters.first().and_then(|c| c.branch_of(entry.instance.target()));
+            if followed.is_some_and(|followed| followed != branch) {
+                entry.rules.apply = entry.rules.apply.max(ApplyWhen::OnMerge);
             }
         }
         let instances = || entries.keys().filter_map(|identity| workspace.by_identity(identity));

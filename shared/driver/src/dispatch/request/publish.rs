@@ -4,7 +4,7 @@ use stackhook_domain::report::{self, MARKER, Report, Row, Stage, Subject, Summar
 
 use super::entry::{Entry, State};
 use super::{Finding, Life, RequestRecord, Run};
-use crate::dispatch::board::Place;
+use crate::dispatch::board::{Place, Posting};
 use crate::dispatch::context::Timers;
 use crate::dispatch::statuses::{APPLY, Address, PLAN, Verdict};
 use crate::dispatch::watch::Watch;
@@ -67,7 +67,7 @@ impl Run<'_> {
             None => state.plan_status.end(&Verdict::new(Check::Failure, "It is no longer planned")),
         }
         // A later head that changes nothing more is as applied as the one before it.
-        if !applied.is_empty() && state.is_all_applied() {
+        if state.is_all_applied() {
             state.apply_status.open(&head);
         }
         if state.apply_status.has(&head) && !applied.is_empty() {
@@ -121,7 +121,7 @@ impl Run<'_> {
             }
             Finding::Uninvited(noted) => {
                 let posted = state.board.write(cx, place, &report::fork_note(&view.head)).await?;
-                noted.get_or_insert(posted);
+                *noted = noted.or(posted.visible_since());
                 return Ok(());
             }
             Finding::Changes { warnings, .. } => warnings.as_slice(),
@@ -140,12 +140,13 @@ impl Run<'_> {
             sigil: cx.sigil(),
         };
         let moving = rows.iter().any(|row| row.stage.is_moving());
-        let Some(posted) = state.board.report(cx, place, &report, moving, timers).await? else {
+        let posting = state.board.report(cx, place, &report, moving, timers).await?;
+        if posting == Posting::Postponed {
             return Ok(());
-        };
+        }
         for entry in state.entries.values_mut().filter(|entry| entry.plan().is_some()) {
             if let Some(answer) = &mut entry.answer {
-                answer.shown.get_or_insert(posted);
+                answer.shown = answer.shown.or(posting.visible_since());
             }
         }
         state.give_up_taken_back();
