@@ -2,10 +2,14 @@
 
 mod affected;
 mod check;
+mod drift;
+mod installation;
 mod listing;
 mod offline;
+mod origin;
 mod output;
 mod stacks;
+mod status;
 mod worktree;
 
 use std::path::PathBuf;
@@ -32,6 +36,10 @@ enum Verb {
     Stacks(stacks::Options),
     /// List the instances that the work tree changes, offline
     Affected(affected::Options),
+    /// Show where each instance stands in an installation
+    Status(status::Options),
+    /// Scan an installation's instances for drift, and wait for the result
+    Drift(drift::Options),
 }
 
 fn main() -> ExitCode {
@@ -40,6 +48,8 @@ fn main() -> ExitCode {
         Verb::Check(options) => check::run(&dir, &options),
         Verb::Stacks(options) => stacks::run(&dir, &options),
         Verb::Affected(options) => affected::run(&dir, &options),
+        Verb::Status(options) => status::run(&dir, &options),
+        Verb::Drift(options) => drift::run(&dir, &options),
     };
     result.unwrap_or_else(|error| {
         output::error(&error);

@@ -1,0 +1,122 @@
+//! `stackhook status`
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+use stackhook_domain::plan::Outputs;
+use stackhook_domain::report::Stage;
+use stackhook_driver::operator::{BranchStatus, InstanceStatus};
+
+use crate::drift::Verdict;
+use crate::installation::{Choice, Installation, block_on};
+use crate::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Print an array with one object per instance
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    choice: Choice,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    name: &'a str,
+    target: &'a str,
+    branch: &'a str,
+    engine: &'a str,
+    account: &'a str,
+    region: &'a str,
+    physical_name: &'a str,
+    state: &'static str,
+    detail: String,
+    commit: Option<&'a str>,
+    applied_at: Option<jiff::Timestamp>,
+    outputs: Option<&'a Outputs>,
+    log: Option<&'a str>,
+    held_by: Option<u64>,
+    locked: bool,
+    drift: Option<Verdict>,
+}
+
+pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
+    let branches =
+        block_on(async { Installation::find(dir, &options.choice).await?.branches().await })?;
+    let rows = branches
+        .iter()
+        .flat_map(|branch| branch.instances.iter().map(move |instance| Row::of(branch, instance)));
+    let rows: Vec<_> = rows.collect();
+    if options.json {
+        output::json(&rows)?;
+    } else {
+        let headings = ["STACK", "TARGET", "BRANCH", "COMMIT", "APPLIED", "STATE"];
+        output::table(headings, &rows.iter().map(Row::cells).collect::<Vec<_>>())?;
+    }
+    for BranchStatus { name, problems, .. } in branches.iter().filter(|it| !it.problems.is_empty())
+    {
+        output::problems(problems);
+        output::note(&format!("nothing is applied from {name} until its errors are fixed"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl<'a> Row<'a> {
+    fn of(branch: &'a BranchStatus, status: &'a InstanceStatus) -> Self {
+        let InstanceStatus { instance, identity, stage, deployed, .. } = status;
+        let (deployed, state) = (deployed.as_ref(), state(stage));
+        let second = deployed.and_then(|deployed| i64::try_from(deployed.at.seconds()).ok());
+        Self {
+            name: instance.stack(),
+            target: instance.target(),
+            branch: &branch.name,
+            engine: identity.engine(),
+            account: identity.account(),
+            region: identity.region(),
+            physical_name: identity.name(),
+            state,
+            detail: match stage {
+                Stage::Failed(cause) => format!("failed: {cause}"),
+                stage => stage.describe(str::to_owned, '#'),
+            },
+            commit: deployed.map(|deployed| deployed.commit.as_str()),
+            applied_at: second.and_then(|second| jiff::Timestamp::from_second(second).ok()),
+            outputs: deployed.map(|deployed| &deployed.outputs),
+            log: deployed.map(|deployed| deployed.result.as_str()),
+            held_by: status.held_by,
+            locked: status.locked,
+            drift: status.drift.as_ref().filter(|found| found.needs_attention()).map(Verdict::of),
+        }
+    }
+
+    fn cells(&self) -> [String; 6] {
+        let remarks = [
+            Some(self.detail.clone()),
+            self.held_by.map(|request| format!("held by #{request}")),
+            self.drift.map(|verdict| verdict.words().to_owned()),
+        ];
+        [
+            self.name.to_owned(),
+            self.target.to_owned(),
+            self.branch.to_owned(),
+            self.commit.map_or("-", |commit| commit.get(..7).unwrap_or(commit)).to_owned(),
+            self.applied_at.map_or("-".to_owned(), |at| at.to_string()),
+            remarks.into_iter().flatten().collect::<Vec<_>>().join("; "),
+        ]
+    }
+}
+
+/// One of a few words that scripts can rely on.
+fn state(stage: &Stage) -> &'static str {
+    match stage {
+        Stage::Failed(_) | Stage::Behind(_) => "failed",
+        Stage::Cancelled => "cancelled",
+        Stage::Skipped(_) => "skipped",
+        Stage::Gated(_) | Stage::Waiting(_) | Stage::Planned => "waiting",
+        Stage::Planning(_) => "planning",
+        Stage::Applying(_) => "applying",
+        Stage::Kept | Stage::Applied | Stage::UpToDate => "applied",
+    }
+}
