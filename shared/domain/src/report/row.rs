@@ -72,6 +72,8 @@ pub enum Gate {
 pub enum Wait {
     /// The end of this request's hold on it, or on an upstream.
     Hold(u64),
+    /// A commit that fixes the errors of the branch's head.
+    Repair,
     /// An upstream that another branch has yet to deploy.
     OtherBranch(InstanceId),
     /// An apply by this request.
@@ -101,7 +103,10 @@ impl Stage {
 
     /// Whether it waits for something that may take days.
     pub fn is_parked(&self) -> bool {
-        matches!(self, Self::Gated(_) | Self::Waiting(Wait::Hold(_) | Wait::OtherBranch(_)))
+        matches!(
+            self,
+            Self::Gated(_) | Self::Waiting(Wait::Hold(_) | Wait::Repair | Wait::OtherBranch(_))
+        )
     }
 
     /// Whether something is being done about it right now.
@@ -155,6 +160,7 @@ impl Wait {
     fn describe(&self, quote: fn(&str) -> String, sigil: char) -> String {
         match self {
             Self::Hold(number) => format!("waits for the hold of {sigil}{number} to end"),
+            Self::Repair => "waits for the branch's errors to be fixed".into(),
             Self::OtherBranch(upstream) => {
                 format!("waits for {}, which follows another branch", quote(upstream.label()))
             }

@@ -43,10 +43,11 @@ impl Summary {
             (Standing::Failed, line)
         } else if let Some(line) = first(Stage::is_parked) {
             (Standing::Parked, line)
-        } else if rows.iter().all(|row| row.stage.is_good()) {
-            (Standing::Succeeded, success_line(rows))
+        } else if let Some(line) = first(|stage| !stage.is_good()) {
+            // What they wait for is in another report, and may take days.
+            (Standing::Parked, line)
         } else {
-            (Standing::Moving, "In progress".into())
+            (Standing::Succeeded, success_line(rows))
         };
         Self { standing, line }
     }

@@ -3,20 +3,24 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
+use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use stackhook_domain::ids::{Repo, Sha};
+use stackhook_domain::ids::{Repo, Sha, Thread};
 use stackhook_domain::message::Message;
 
 use super::Dispatcher;
 use super::branch::{self, Branch};
 use super::context::Context;
 use super::library::Reading;
+use super::request::{self, RequestRecord};
 use super::statuses::{Address, PLAN, Statuses, Verdict};
 use crate::Platform;
 use crate::error::Result;
 use crate::names::{self, RunId};
-use crate::ports::forge::{ForgeError, State};
-use crate::record::{Leased, Next, Record, Stepper, peek};
+use crate::ports::forge::{Activity, ForgeError, State};
+use crate::record::{Leased, Next, Record, Stepper, notify, peek};
+
+const NOTICES_AT_ONCE: usize = 25;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Repository {
@@ -77,19 +81,11 @@ impl Stepper for Run<'_> {
             state.queued.pop();
         }
         if state.catch_up {
-            let (mut hints, activity) = futures::try_join!(moved_branches(cx), async {
+            let (hints, activity) = futures::try_join!(moved_branches(cx), async {
                 Ok(cx.forge.activity(cx.repo(), state.cursor.as_deref()).await?)
             })?;
-            let repo = || cx.repo().clone();
-            let requests = activity.requests.into_iter();
-            hints.extend(requests.map(|number| Message::Request {
-                repo: repo(),
-                number,
-                head: None,
-            }));
-            let threads = activity.commented.into_iter();
-            hints.extend(threads.map(|thread| Message::Comment { repo: repo(), thread }));
             cx.platform.hint(hints).await?;
+            pass_on(cx, &activity).await?;
             (state.catch_up, state.cursor) = (false, Some(activity.cursor));
         }
         Ok(Next::Idle)
@@ -98,6 +94,37 @@ impl Stepper for Run<'_> {
     fn failures(state: &mut Repository) -> &mut u32 {
         &mut state.failures
     }
+}
+
+/// Leaves notices, not hints: the cursor moves on, so nothing would make up for a lost message.
+async fn pass_on(cx: &Context<'_>, activity: &Activity) -> Result<()> {
+    let (platform, repo) = (cx.platform, cx.repo());
+    let request = |number| RunId::Request(repo.clone(), number).key();
+    for numbers in activity.requests.chunks(NOTICES_AT_ONCE) {
+        try_join_all(numbers.iter().map(async |&number| {
+            notify::<RequestRecord>(
+                platform,
+                &request(number),
+                request::Notice::Look { head: None },
+            )
+            .await
+        }))
+        .await?;
+    }
+    for &thread in &activity.commented {
+        match thread {
+            Thread::Request(number) => {
+                notify::<RequestRecord>(platform, &request(number), request::Notice::Comment)
+                    .await?;
+            }
+            Thread::Issue(issue) => {
+                for (key, _) in platform.table.list(&names::branches(repo)).await? {
+                    notify::<Branch>(platform, &key, branch::Notice::Comment { issue }).await?;
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 async fn moved_branches(cx: &Context<'_>) -> Result<Vec<Message>> {

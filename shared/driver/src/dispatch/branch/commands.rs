@@ -215,7 +215,9 @@ impl Entry {
     /// Passes the gates, confirms the plan that the writer could read, and tries again.
     fn allow(&mut self, consent: Consent, instruction: &Instruction) {
         self.consent = self.consent.max(consent);
-        let was_read = self.displayed.is_some_and(|displayed| instruction.cue.follows(displayed));
+        let cue = instruction.cue;
+        let was_read =
+            self.displayed.iter().any(|&(at, time)| at == cue.thread && cue.follows(time));
         if let Some(plan) = self.plan.as_ref().filter(|_| was_read) {
             self.shown.extend(Shown::of(plan));
         }

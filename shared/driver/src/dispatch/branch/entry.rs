@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
-use stackhook_domain::ids::{Identity, InstanceId, Sha};
+use stackhook_domain::ids::{Identity, InstanceId, Sha, Thread};
 use stackhook_domain::plan::Plan;
 use stackhook_domain::report::{Gate, Row, Stage, Wait};
 use stackhook_domain::risk::Shown;
@@ -35,8 +35,8 @@ pub(crate) struct Entry {
     /// How the last operation ended, and for which input digest.
     pub(super) last: Option<(Option<Digest>, Outcome)>,
     pub(super) plan: Option<Plan>,
-    /// Since when people can read that plan, by the forge's clock.
-    pub(super) displayed: Option<Timestamp>,
+    /// Where and since when people can read that plan, by the forge's clock.
+    pub(super) displayed: Vec<(Thread, Timestamp)>,
     pub(super) state: State,
 }
 
@@ -127,7 +127,7 @@ impl Entry {
             asked: None,
             last: None,
             plan: None,
-            displayed: None,
+            displayed: Vec::new(),
             state: State::Undecided,
         }
     }
@@ -152,7 +152,7 @@ impl Entry {
 
     pub(super) fn set_plan(&mut self, plan: Option<Plan>) {
         if self.plan != plan {
-            (self.plan, self.displayed) = (plan, None);
+            (self.plan, self.displayed) = (plan, Vec::new());
         }
     }
 }
@@ -200,7 +200,10 @@ impl Branch {
 
     pub(super) fn row(&self, identity: &Identity, entry: &Entry) -> Row {
         let first = entry.first.iter().filter_map(|first| self.entries.get(first));
-        let stage = entry.stage(identity, &self.crew);
+        let mut stage = entry.stage(identity, &self.crew);
+        if stage.is_moving() && !self.broken.is_empty() && !self.crew.has(identity) {
+            stage = Stage::Waiting(Wait::Repair);
+        }
         Row {
             instance: entry.instance.clone(),
             plan: entry.plan.clone().filter(|_| stage != Stage::UpToDate),

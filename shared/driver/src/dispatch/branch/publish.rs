@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use stackhook_domain::digest::Digest;
-use stackhook_domain::ids::Identity;
-use stackhook_domain::report::{MARKER, Report, Row, Stage, Standing, Subject, Summary};
+use stackhook_domain::ids::{Identity, Thread};
+use stackhook_domain::report::{self, MARKER, Report, Row, Stage, Standing, Subject, Summary};
 
 use super::entry::Entry;
 use super::merges::{Audience, with_planned};
@@ -14,6 +14,8 @@ use crate::dispatch::context::Timers;
 use crate::dispatch::statuses::{APPLY, Address, Verdict};
 use crate::dispatch::watch::{self, Topics};
 use crate::error::Result;
+use crate::names;
+use crate::record::Stowed;
 
 /// How long a merge gets to claim its instances, before an issue is opened for them.
 const ISSUE_PATIENCE: Duration = Duration::from_secs(2);
@@ -55,8 +57,26 @@ impl Run<'_> {
         for number in state.audiences.keys().copied().collect::<Vec<_>>() {
             self.write_comment(state, number, timers).await?;
         }
+        self.tell_stalled_merges(state).await?;
         self.write_issue(state, timers).await?;
         state.statuses.post(cx, Address { name: APPLY, request: None, branch: &self.name }).await
+    }
+
+    /// Merges are not received while the head has errors, so their comments show those meanwhile.
+    async fn tell_stalled_merges(&self, state: &mut Branch) -> Result<()> {
+        let Some(head) = state.head.as_ref().filter(|_| !state.broken.is_empty()) else {
+            return Ok(());
+        };
+        let (cx, text) = (&self.cx, report::broken(head, &state.broken));
+        for arrival in &mut state.arrivals {
+            let mut merged = arrival.load(cx.platform).await?;
+            if merged.commented {
+                merged.board.write(cx, Place::Comment { request: merged.number }, &text).await?;
+                *arrival =
+                    Stowed::new(cx.platform, &merged, |d| names::notice(cx.repo(), d)).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn write_comment(
@@ -96,7 +116,7 @@ impl Run<'_> {
         if shown.is_empty() {
             state.audiences.remove(&number);
         }
-        state.mark_displayed(&shown, posted);
+        state.mark_displayed(&shown, Thread::Request(number), posted);
         Ok(())
     }
 
@@ -107,10 +127,12 @@ impl Run<'_> {
             state.entries.keys().filter(|id| !state.has_audience(id)).cloned().collect();
         let rows = state.rows(|identity| !state.has_audience(identity));
         let moving = rows.iter().any(|row| row.stage.is_moving());
+        let open =
+            needed || moving || rows.iter().any(|row| matches!(row.stage, Stage::Waiting(_)));
         let marker = format!("<!-- stackhook branch {} -->", Digest::of(&self.name));
         let title =
             format!("stackhook: the deployment of {} needs attention", self.name.replace('@', " "));
-        let place = Place::Issue { marker: &marker, title: &title, open: needed || moving };
+        let place = Place::Issue { marker: &marker, title: &title, open };
         if needed && state.issue.id.is_none() && cx.now() < state.moved + ISSUE_PATIENCE {
             timers.at(state.moved + ISSUE_PATIENCE);
             return Ok(());
@@ -131,8 +153,10 @@ impl Run<'_> {
         };
         let posted = state.issue.report(cx, place, &report, moving, timers).await?;
         if posted != Posting::Postponed {
-            state.mark_displayed(&orphans, posted);
-            state.issue_open = needed || moving;
+            if let Some(issue) = state.issue.id {
+                state.mark_displayed(&orphans, Thread::Issue(issue), posted);
+            }
+            state.issue_open = open;
         }
         Ok(())
     }
@@ -200,11 +224,12 @@ impl Branch {
         audience.results.iter().cloned().chain(open).collect()
     }
 
-    fn mark_displayed(&mut self, identities: &[Identity], posted: Posting) {
+    fn mark_displayed(&mut self, identities: &[Identity], thread: Thread, posted: Posting) {
         for identity in identities {
             if let Some(entry) = self.entries.get_mut(identity).filter(|entry| entry.plan.is_some())
+                && entry.displayed.iter().all(|(shown_in, _)| *shown_in != thread)
             {
-                entry.displayed = entry.displayed.or(posted.visible_since());
+                entry.displayed.extend(posted.visible_since().map(|time| (thread, time)));
             }
         }
     }

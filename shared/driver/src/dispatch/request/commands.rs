@@ -111,6 +111,13 @@ impl Run<'_> {
     ) -> Result<Judged<Answer>> {
         let chosen = match record.state.choose_to_apply(instruction) {
             Ok(chosen) => chosen,
+            // Another request's apply has outdated the plan, and waiting for a new one is no use.
+            Err(refusal @ Refusal::NotPlanned(_)) => {
+                return Ok(Err(self
+                    .rival_hold(&record.state, instruction)
+                    .await?
+                    .unwrap_or(refusal)));
+            }
             Err(refusal) => return Ok(Err(refusal)),
         };
         if let Some(refusal) = self.outsider(&record.state, &chosen, instruction).await? {
@@ -133,6 +140,22 @@ impl Run<'_> {
         state.apply_status.open(&view.head);
         state.last_apply = Some((instruction.cue, 0));
         Ok(Ok(Answer::Applying(names)))
+    }
+
+    /// The refusal, if another request holds something that the command would apply.
+    async fn rival_hold(
+        &self,
+        state: &RequestRecord,
+        instruction: &Instruction,
+    ) -> Result<Option<Refusal>> {
+        let chosen = state.select(&instruction.command.stacks, "apply", Entry::awaits_apply);
+        let chosen = chosen.unwrap_or_default();
+        let records = Instances::read(self.cx.platform, chosen.clone()).await?;
+        Ok(chosen.iter().find_map(|identity| {
+            let other =
+                records.get(identity).held_by(self.cx.repo()).filter(|&n| n != self.number)?;
+            Some(Refusal::Held(state.entries.get(identity)?.instance.clone(), other))
+        }))
     }
 
     async fn cancel(
