@@ -10,7 +10,7 @@ target := $(or $(CARGO_TARGET_DIR),target)
 install := $(PYTHON) tests/world/tools/install.py
 world = "$(target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/stackhook-world"
 
-.PHONY: help build tools demo dev down lint test test-full bench
+.PHONY: help build tools demo dev down lint test test-full simulate bench
 
 help: ## List these commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -46,6 +46,10 @@ test: tools lint ## Lint, and run the tests
 test-full: tools ## Run the tests that need slow outside tools
 	@$(install) sam
 	cargo test --locked --workspace --test e2e -- slow_tools::
+
+simulate: ## Play seeded storms of faults (SEEDS=how many; SEED=one to replay)
+	cargo run --locked --profile simulation -p stackhook-simulation -- \
+		$(if $(SEED),--seed $(SEED),--seeds $(or $(SEEDS),10000))
 
 bench: PROFILE = release
 bench: tools build ## Measure, on release builds (BENCH=name for one part)

@@ -1,0 +1,131 @@
+//! The design's promises, judged from outside: by the forge's and the cloud's records alone.
+//!
+//! stackhook learns of everything late, so a check asks whether an act was right at *some* moment
+//! that stackhook can have seen. Promise 5 is not judged here: no port gives the driver a secret.
+
+mod deployments;
+mod rest;
+
+use std::collections::BTreeMap;
+
+use stackhook_domain::ids::Identity;
+use stackhook_domain::time::Timestamp;
+use stackhook_driver::ports::engine::{Directive, Job, Purpose};
+use stackhook_driver::ports::forge::{self, Status};
+
+pub(crate) use deployments::deployment;
+pub(crate) use rest::{at_rest, finished};
+
+use crate::forge::{APPLY, BOT, Post, Repository};
+use crate::installation::OPERATION_TIMEOUT;
+use crate::process::Role;
+use crate::project::{self, BYSTANDER};
+use crate::toy::{Content, UNKNOWN};
+use crate::world::State;
+
+/// What is wrong, if anything.
+pub(crate) type Verdict = Result<(), String>;
+
+fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(otherwise()) }
+}
+
+/// Judges a call to a target, before it takes effect.
+pub(crate) fn step(
+    state: &State,
+    role: Role,
+    job: &Job<'_>,
+    content: &Content,
+    directive: Directive,
+) -> Verdict {
+    let Job { identity, purpose, token, .. } = *job;
+    let changes = matches!(purpose, Purpose::Apply | Purpose::Delete);
+    require(changes == (role == Role::Applier), || {
+        format!("promise 1: the {role:?} steps a {purpose:?} of {identity}")
+    })?;
+    require(changes || directive != Directive::Proceed, || {
+        format!("promise 1: a {purpose:?} of {identity} is told to proceed")
+    })?;
+    require(!changes || !content.parameters.values().any(|value| value.contains(UNKNOWN)), || {
+        format!("promise 1: a value that is not known reaches {identity}")
+    })?;
+    let rival = state.cloud.history(identity).any(|other| {
+        !other.over && other.token != token && state.now.since(other.started) < OPERATION_TIMEOUT
+    });
+    require(!(changes && rival && directive != Directive::Stop), || {
+        format!("promise 2: a second apply works on {identity} while one is under way")
+    })?;
+    // People start once the first commit is deployed.
+    let settled = state.layout.is_some() && identity.name() == BYSTANDER;
+    require(!settled || purpose == Purpose::CheckDrift, || {
+        format!("promise 6: {identity} has not changed, and is asked for a {purpose:?}")
+    })
+}
+
+/// Promise 4: a green branch commit is live, or a later one that took its place is.
+pub(crate) fn status(state: &State, status: &Status<'_>) -> Verdict {
+    let (Some(layout), APPLY, forge::State::Success) = (state.layout, status.name, status.state)
+    else {
+        return Ok(());
+    };
+    let (repository, commit) = (&state.repository, status.commit);
+    let Some(position) = repository.heads.iter().position(|head| head.commit == *commit) else {
+        return layout.identities().iter().try_for_each(|identity| {
+            let mut tries = state.cloud.history(identity).filter(|one| one.commit == *commit);
+            let deployed =
+                tries.next().is_none_or(|one| one.is_done() || tries.any(|one| one.is_done()));
+            require(deployed, || format!("promise 4: {commit} is green, and {identity} failed"))
+        });
+    };
+    let heads = &repository.heads[position..];
+    let stands_for = |identity: &Identity| {
+        let (live, borrowed) = live_since(state, identity, heads[0].since);
+        let mut commits = heads.iter().map(|head| repository.git.files(&head.commit));
+        borrowed
+            || commits.any(|files| match project::source(files, identity.name()) {
+                _ if project::is_broken(files) => false,
+                Some(source) => live.contains(&source),
+                None => true,
+            })
+    };
+    layout.identities().iter().try_for_each(|identity| {
+        require(stands_for(identity), || {
+            format!("promise 4: {} is green, and {identity} never was as it says", commit.short())
+        })
+    })
+}
+
+/// The sources that have been live at any time since `since`, and whether a request put one there.
+fn live_since(state: &State, identity: &Identity, since: Timestamp) -> (Vec<Content>, bool) {
+    let done: Vec<_> = state.cloud.history(identity).filter(|one| one.is_done()).collect();
+    let done = &done[done.iter().rposition(|one| one.ends <= since).unwrap_or(0)..];
+    let sources = done.iter().filter_map(|one| one.content.as_ref()).map(project::source_of);
+    let held = done.iter().any(|one| {
+        deployments::request_of(state, one).is_some_and(|(_, request)| {
+            request.state == forge::RequestState::Open || request.ended >= Some(since)
+        })
+    });
+    (sources.collect(), held)
+}
+
+fn is_answer(post: &Post) -> bool {
+    post.author == BOT && !post.is_report() && !post.text().contains("the merge was refused")
+}
+
+/// One comment per request, no more answers than commands, and one open issue of a kind.
+pub(crate) fn conversation(repository: &Repository) -> Verdict {
+    for thread in repository.comments.iter().map(|comment| comment.thread) {
+        let count = |test: fn(&Post) -> bool| repository.thread(thread).filter(|p| test(p)).count();
+        require(count(Post::is_report) <= 1, || format!("{thread:?} has a second comment"))?;
+        require(count(is_answer) <= count(Post::is_command), || {
+            format!("a command on {thread:?} is answered twice")
+        })?;
+    }
+    let mut by_marker = BTreeMap::new();
+    for (number, issue) in repository.issues.iter().filter(|(_, issue)| issue.open) {
+        if let Some(twin) = by_marker.insert(issue.post.text().lines().next(), number) {
+            return Err(format!("the issues {twin} and {number} are open for one purpose"));
+        }
+    }
+    Ok(())
+}

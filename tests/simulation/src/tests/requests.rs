@@ -1,0 +1,89 @@
+//! What happens on a request.
+
+use insta::assert_snapshot;
+
+use super::*;
+
+#[test]
+fn a_request_is_planned_and_its_merge_applied_once_though_everything_comes_twice() {
+    let mut world = deployed();
+    let calls = world.calls("side");
+    world.deliver_everything_twice();
+
+    let request = world.open(ADA, &[("net.toy", "output Out 2")]);
+    world.settle();
+    assert!(world.plan_status(request).starts_with("Success"));
+    assert!(later_deployments(&world).is_empty());
+
+    world.merge(ADA, request);
+    world.settle();
+    assert_eq!(later_deployments(&world), ["net", "app"]);
+    assert_eq!((out(&world, "app").as_str(), world.calls("side")), ("2", calls));
+    assert!(world.report(request).contains("### Applied"));
+}
+
+#[test]
+fn an_early_apply_needs_write_access_and_an_approval_of_the_head() {
+    let mut world = deployed();
+    let request = world.open(ADA, &[("net.toy", "output Out 2")]);
+    world.approve(BOB, request);
+    world.update(request, &[("net.toy", "output Out 3")]);
+    world.approve(READER, request);
+    world.settle();
+
+    assert_snapshot!(world.ask(READER, request, "stackhook apply"), @"Refused: commands need write access, and `reader` lacks that permission.");
+    assert_snapshot!(world.ask(ADA, request, "stackhook apply"), @"Refused: `app` needs 1 approval of `ee1699e` from someone other than the author, and has 0. Only `approvers` with write access count.");
+    assert!(later_deployments(&world).is_empty());
+
+    world.approve(BOB, request);
+    assert_snapshot!(world.ask(ADA, request, "stackhook apply"), @"Applying `net`, `app`.");
+    assert_eq!(out(&world, "app"), "3");
+}
+
+#[test]
+fn a_hold_keeps_others_out_until_its_request_is_closed() {
+    let mut world = deployed();
+    let [first, second] = ["2", "3"].map(|value| {
+        let request = world.open(ADA, &[("net.toy", &format!("output Out {value}"))]);
+        world.approve(BOB, request);
+        request
+    });
+    world.settle();
+    world.ask(ADA, first, "stackhook apply");
+    assert_snapshot!(world.ask(CLEO, second, "stackhook apply"), @"Refused: `app` is held by #1, which applied it before merging. The hold ends when that request is merged, closed or unlocked.");
+
+    world.push(CLEO, &[("net.toy", "output Out 4")]);
+    world.settle();
+    assert_snapshot!(world.apply_status(), @"Pending: net: waits for the hold of #1 to end");
+    assert_eq!(out(&world, "net"), "2");
+
+    world.close(ADA, first);
+    world.settle();
+    assert_eq!([out(&world, "net"), out(&world, "app")], ["4", "4"]);
+}
+
+#[test]
+fn merging_what_was_applied_early_deploys_nothing_more() {
+    let mut world = deployed();
+    let request = world.open(ADA, &[("net.toy", "output Out 2")]);
+    world.approve(BOB, request);
+    world.settle();
+    world.ask(ADA, request, "stackhook apply");
+    world.merge(ADA, request);
+    world.settle();
+    assert_eq!(later_deployments(&world), ["net", "app"]);
+    assert!(world.apply_status().starts_with("Success"));
+}
+
+#[test]
+fn automerge_follows_a_whole_apply() {
+    let mut world = deployed();
+    world.push(ADA, &[("stackhook.yaml", &format!("{CONFIG}rules: [{{ automerge: true }}]"))]);
+    let request = world.open(ADA, &[("net.toy", "output Out 2")]);
+    world.approve(BOB, request);
+    world.settle();
+    world.ask(ADA, request, "stackhook apply net");
+    assert!(world.is_open(request));
+    world.ask(ADA, request, "stackhook apply");
+    assert!(!world.is_open(request));
+}
