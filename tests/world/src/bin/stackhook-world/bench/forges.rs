@@ -9,16 +9,21 @@ use stackhook_world::harness::{ForgeKind, MAIN, World, WorldOptions};
 use super::cost::Cost;
 use super::print_against_aim;
 
-/// Each stack has a template of its own. Their target follows a branch that gets requests only,
-/// since the emulator would take an hour to deploy them all.
+/// Each stack has a template of its own. On the branch they all wait behind `gate`, which nobody
+/// confirms, since the emulator would take an hour to deploy them.
 const CONFIG: &str = "\
 version: 1
 stacks:
+  gate:
+    cloudformation: { name: $REPO-gate, template: queues/q0000.yaml }
   queue:
     for_each: queues/*.yaml
+    depends_on: [gate]
     cloudformation:
       name: $REPO-${{ each.key }}
       template: ${{ each.path }}
+rules:
+  - { stacks: [gate], apply: manual }
 ";
 
 pub async fn run() -> Result<()> {
@@ -42,6 +47,7 @@ async fn calls_among(world: &World, stacks: u32) -> Result<usize> {
     let mut files = vec![("stackhook.yaml", CONFIG)];
     files.extend(templates.iter().map(|(path, text)| (&**path, &**text)));
     repo.push(MAIN, &files).await?;
+    repo.issue_with("gate").await?;
 
     let request = repo.propose(&[("queues/q0007.yaml", &queue(10_000))]).await?;
     request.planned().await?;
