@@ -152,6 +152,12 @@ impl Simulation {
         self.world.state().faults.repeat = 1.0;
     }
 
+    /// Has the forge answer none of stackhook's calls for a while. People can still use it.
+    pub fn take_forge_down(&mut self, seconds: u64) {
+        let mut state = self.world.state();
+        state.repository.down_until = state.now + Duration::from_secs(seconds);
+    }
+
     /// Lets time pass.
     pub fn wait(&mut self, seconds: u64) {
         self.executor.pass(Duration::from_secs(seconds));

@@ -101,6 +101,11 @@ impl Statuses {
         }
     }
 
+    /// Has every status posted again.
+    pub(super) fn invalidate(&mut self) {
+        self.0.iter_mut().for_each(|slot| slot.posted = None);
+    }
+
     /// Ends the status wherever it has not ended.
     pub(super) fn end(&mut self, verdict: &Verdict) {
         for slot in self.0.iter_mut().filter(|slot| !ends(slot.wanted.as_ref())) {

@@ -35,6 +35,9 @@ pub(crate) trait Record: Serialize + DeserializeOwned + Send + Sync {
 
     /// Takes note. What has to be done about it is left to the next step.
     fn absorb(&mut self, notice: Self::Notice);
+
+    /// The last holder never left, so it may have done things outside that the state does not show.
+    fn recover(&mut self) {}
 }
 
 /// When a record wants its next step.
@@ -221,7 +224,7 @@ impl<R: Record> Leased<R> {
                 return Ok(None);
             }
             let mut stored = Envelope::<R>::of(key, item.as_ref())?;
-            let news = stored.post(notices);
+            let (news, abandoned) = (stored.post(notices), stored.lease.is_some());
             let lease = stored.live_lease(platform.now()).unwrap_or(ours);
             if lease != ours && !news {
                 return Ok(None);
@@ -236,6 +239,9 @@ impl<R: Record> Leased<R> {
                 Written::Yes if lease != ours => return Ok(None),
                 Written::Yes => {
                     let Some(mut state) = stored.load(platform).await? else { return Ok(None) };
+                    if abandoned {
+                        state.recover();
+                    }
                     stored.taken.iter().cloned().for_each(|notice| state.absorb(notice));
                     let (platform, key, revision) = (platform.clone(), key.clone(), slot.revision);
                     return Ok(Some(Self { state, platform, key, lease, revision, stored }));

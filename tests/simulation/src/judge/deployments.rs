@@ -103,7 +103,8 @@ fn from_branch(state: &State, layout: Layout, new: &Deployment) -> Verdict {
     let arrivals =
         pairs.filter(|pair| source_at(&pair[0]) != source && source_at(&pair[1]) == source);
     let arrivals: Vec<&Head> = arrivals.map(|pair| &pair[1]).collect();
-    let confirmed = commands(state, "apply").any(|command| command.created() >= arrivals[0].since);
+    let confirmed = commands(state, "apply")
+        .any(|command| command.created().seconds() >= arrivals[0].since.seconds());
     let approved = arrivals.iter().any(|head| {
         let merged = RequestState::Merged { commit: head.commit.clone() };
         repository.requests.values().any(|it| it.state == merged && it.approved(it.head()))

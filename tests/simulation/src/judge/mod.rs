@@ -102,7 +102,8 @@ fn live_since(state: &State, identity: &Identity, since: Timestamp) -> (Vec<Cont
     let sources = done.iter().filter_map(|one| one.content.as_ref()).map(project::source_of);
     let held = done.iter().any(|one| {
         deployments::request_of(state, one).is_some_and(|(_, request)| {
-            request.state == forge::RequestState::Open || request.ended >= Some(since)
+            !matches!(request.state, forge::RequestState::Merged { .. })
+                || request.ended >= Some(since)
         })
     });
     (sources.collect(), held)

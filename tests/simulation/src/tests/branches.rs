@@ -99,3 +99,16 @@ fn a_merge_onto_a_broken_head_says_why_nothing_happens() {
     assert!(world.report(request).contains("### Applied"), "{}", world.trace());
     assert_eq!(out(&world, "app"), "2");
 }
+
+#[test]
+fn a_comment_that_the_merge_began_ends_also_when_nothing_is_left_in_it() {
+    let mut world = deployed();
+    let request = world.open(ADA, &[("side.toy", "output Out 1\ndata Db 2")]);
+    world.merge(ADA, request);
+    world.settle();
+    assert!(world.report(request).contains("### Apply waiting"), "{}", world.trace());
+
+    world.push(ADA, &[("side.toy", "output Out 1\ndata Db 1")]);
+    world.settle();
+    assert!(world.report(request).contains("### Applied"), "{}", world.trace());
+}

@@ -87,3 +87,20 @@ fn automerge_follows_a_whole_apply() {
     world.ask(ADA, request, "stackhook apply");
     assert!(!world.is_open(request));
 }
+
+#[test]
+fn a_command_from_before_the_merge_does_not_pass_a_gate_after_it() {
+    let mut world = deployed();
+    world.push(ADA, &[("stackhook.yaml", &format!("{CONFIG}rules: [{{ apply: manual }}]"))]);
+    let request = world.open(ADA, &[("net.toy", "output Out 2")]);
+    world.settle();
+    world.take_forge_down(30);
+    world.comment(BOB, request, "stackhook apply");
+    world.wait(10);
+    world.merge(ADA, request);
+    world.settle();
+    assert!(later_deployments(&world).is_empty(), "{}", world.trace());
+
+    world.ask(BOB, request, "stackhook apply");
+    assert_eq!(later_deployments(&world), ["net", "app"]);
+}

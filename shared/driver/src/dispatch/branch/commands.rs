@@ -107,17 +107,11 @@ impl Run<'_> {
         access: &mut Access,
     ) -> Result<Judged<Vec<Consent>>> {
         let Instruction { cue, user, .. } = instruction;
-        let own_merge = match cue.thread {
-            Thread::Request(number) => {
-                let merged = state.audiences.get(&number).map(|audience| &audience.merged);
-                merged.filter(|merged| cue.follows(merged.head_seen)).map(|merged| &merged.commit)
-            }
-            Thread::Issue(_) => None,
-        };
         let (mut consents, mut cleared) = (Vec::new(), BTreeSet::new());
         for identity in chosen {
             let Some(entry) = state.entries.get(identity) else { continue };
-            if !cue.follows(entry.change.since) && own_merge != Some(&entry.change.commit) {
+            // This also turns away a command that was written before its request's merge.
+            if !cue.follows(entry.change.since) {
                 return Ok(Err(Refusal::ChangedSince));
             }
             let countersigns = entry.rules.approvals.is_some_and(|needed| needed > 0)

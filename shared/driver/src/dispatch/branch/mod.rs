@@ -146,6 +146,15 @@ impl Record for Branch {
         Some(Self::default())
     }
 
+    fn recover(&mut self) {
+        for Audience { merged, .. } in self.audiences.values_mut() {
+            merged.board.invalidate();
+            merged.commented = true;
+        }
+        self.issue.invalidate();
+        self.statuses.invalidate();
+    }
+
     fn absorb(&mut self, notice: Notice) {
         match notice {
             Notice::Pushed { commit, pusher } => {

@@ -103,6 +103,7 @@ impl Run<'_> {
         };
         let moving =
             Summary::of(&rows, cx.sigil()).standing == Standing::Moving && !state.crew.is_idle();
+        merged.commented |= !rows.is_empty();
         let silent =
             rows.is_empty() && !(merged.commented && merged.board.exists(cx, place).await?);
         let posted = match silent {

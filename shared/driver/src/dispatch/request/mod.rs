@@ -121,6 +121,12 @@ impl Record for RequestRecord {
         Some(Self::default())
     }
 
+    fn recover(&mut self) {
+        self.board.invalidate();
+        self.plan_status.invalidate();
+        self.apply_status.invalidate();
+    }
+
     fn absorb(&mut self, notice: Notice) {
         self.look = true;
         match notice {
