@@ -140,9 +140,9 @@ impl Plan {
     }
 
     /// The plan with about `budget` bytes of values. Every action and every output stays, and
-    /// what explains a replacement goes last.
+    /// what explains a replacement goes last. `whole_at` is where the whole plan is stored.
     #[must_use]
-    pub fn abridged(&self, budget: usize) -> Self {
+    pub fn abridged(&self, budget: usize, whole_at: &str) -> Self {
         let mut plan = self.clone();
         let mut left = budget;
         let mut dropped = 0;
@@ -158,7 +158,7 @@ impl Plan {
             });
         }
         if dropped > 0 {
-            plan.warnings.push(format!("{dropped} more differences are in the stored plan."));
+            plan.warnings.push(format!("{dropped} more differences are in {whole_at}"));
         }
         plan
     }

@@ -82,6 +82,7 @@ impl Stint<'_> {
     pub(super) async fn conclude(&mut self, conclusion: Conclusion) -> Result<()> {
         let Conclusion { ending, observed, log } = conclusion;
         let order = &self.order;
+        let result = order.id.result(order.run.repo());
         if !matches!(
             ending,
             Ending::UpToDate | Ending::Stopped | Ending::Outdated | Ending::Held(_)
@@ -99,11 +100,12 @@ impl Stint<'_> {
                 },
                 log: &log,
             };
-            put_object(self.platform, &order.id.result(order.run.repo()), &account).await?;
+            put_object(self.platform, &result, &account).await?;
         }
+        let ending = ending.abridged(&self.platform.objects.address(&result));
         for attempt in 0..ATTEMPTS {
             self.platform.yield_to_rivals(attempt).await;
-            let (mut ending, mut writes, mut woken) = (ending.abridged(), Vec::new(), Vec::new());
+            let (mut ending, mut writes, mut woken) = (ending.clone(), Vec::new(), Vec::new());
             if let Some(permit) = self.order.permit() {
                 let mut instance = self.instance().await?;
                 let record = &mut instance.value;

@@ -197,7 +197,7 @@ impl Ending {
     }
 
     /// The ending as a run keeps it, beside those of hundreds of other instances.
-    fn abridged(&self) -> Self {
+    fn abridged(&self, whole_at: &str) -> Self {
         const VALUES: usize = 16 * 1024;
         let mut ending = self.clone();
         if let Self::Planned(plan)
@@ -205,7 +205,7 @@ impl Ending {
         | Self::Unconfirmed { plan, .. }
         | Self::Failed { plan: Some(plan), .. } = &mut ending
         {
-            *plan = plan.abridged(VALUES);
+            *plan = plan.abridged(VALUES, whole_at);
         }
         ending
     }

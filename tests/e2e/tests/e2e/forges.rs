@@ -1,9 +1,11 @@
 //! The whole installation on GitHub and GitLab, public or behind a firewall.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use reqwest::Method;
 use serde_json::json;
-use stackhook_world::harness::samples::{CONFIG, queue};
+use stackhook_world::harness::samples::{CONFIG, config, queue};
 use stackhook_world::harness::{
     APPLY, Author, ForgeKind, MAIN, PLAN, Person, Repo, Request, Reviewer, State, Task, World,
     WorldOptions,
@@ -199,32 +201,48 @@ async fn a_plan_over_githubs_limit_keeps_its_totals_and_risks_and_points_to_the_
 {
     let world = World::shared_on(ForgeKind::Github).await?;
     let repo = world.repository("long").await?;
-    let template = |word: &str, queue: &str| {
-        let value = word.repeat(100);
-        let parameter = |n| {
-            format!(
-                "  P{n}: {{Type: AWS::SSM::Parameter, Properties: {{Type: String, Value: {value}}}}}\n"
-            )
-        };
-        format!("Resources:\n{queue}{}", (0..120).map(parameter).collect::<String>())
+    let stacks = ["a", "b", "c", "d", "e"];
+    let write = |folder: &Path, word: &str, queue: &str| {
+        repo.write(folder, &[("stackhook.yaml", &config(&stacks))])?;
+        for stack in stacks {
+            let properties = format!("{{Type: String, Value: {}}}", word.repeat(100));
+            let parameter = |n| {
+                format!("  {stack}{n}: {{Type: AWS::SSM::Parameter, Properties: {properties}}}\n")
+            };
+            let template =
+                format!("Resources:\n{queue}{}", (0..30).map(parameter).collect::<String>());
+            repo.write(folder, &[(&format!("{stack}.yaml"), &template)])?;
+        }
+        Ok(())
     };
-    let before = template("old", "  Orders: {Type: AWS::SQS::Queue}\n");
-    repo.deploy(&[("stackhook.yaml", CONFIG), ("queue.yaml", &before)]).await?;
-    let request = repo.propose(&[("queue.yaml", &template("new", ""))]).await?;
+    let orders = "  Orders: {Type: AWS::SQS::Queue}\n";
+    repo.applied(&repo.edit(MAIN, |folder| write(folder, "old", orders)).await?).await?;
+    repo.edit("change", |folder| write(folder, "new", "")).await?;
+    let request = repo.open("change", MAIN).await?;
     request.planned().await?;
 
-    let plan = request.comment_with("For the full plan").await?.body;
+    let plan = request.comment_with("150 updates, 5 deletes").await?.body;
     assert_eq!(request.bot_comments().await?.len(), 1);
-    for part in ["120", "Risky actions", "`Orders`"] {
-        assert!(plan.contains(part), "{part} is not in {plan}");
-    }
-    let address = plan.split("s3://").nth(1).and_then(|rest| rest.split_once(' '));
-    let (bucket, key) = address.and_then(|(it, _)| it.split_once('/')).context("no address")?;
-    let s3 = aws_sdk_s3::config::Builder::from(world.sdk_config()).force_path_style(true).build();
-    let full =
-        aws_sdk_s3::Client::from_conf(s3).get_object().bucket(bucket).key(key).send().await?;
-    assert!(full.body.collect().await?.to_vec().len() > 65_536);
+    assert_eq!(plan.matches("**delete** `Orders`").count(), 5, "{plan}");
+    let full = stored(&world, &plan, "For the full plan").await?;
+    assert!(full.len() > 65_536);
+    // Each stack has more values than a report takes, too.
+    let one_stack = stored(&world, &full, "more differences are in").await?;
+    assert_eq!(one_stack.matches(&"new".repeat(100)).count(), 30);
     Ok(())
+}
+
+/// The object whose address follows `words` in `text`.
+async fn stored(world: &World, text: &str, words: &str) -> Result<String> {
+    let address = || {
+        let (_, rest) = text.split_once(words)?.1.split_once("s3://")?;
+        rest.split_whitespace().next()?.split_once('/')
+    };
+    let (bucket, key) =
+        address().with_context(|| format!("no address after {words:?} in {text}"))?;
+    let s3 = aws_sdk_s3::config::Builder::from(world.sdk_config()).force_path_style(true).build();
+    let get = aws_sdk_s3::Client::from_conf(s3).get_object().bucket(bucket).key(key);
+    Ok(String::from_utf8(get.send().await?.body.collect().await?.to_vec())?)
 }
 
 #[tokio::test]
