@@ -1,9 +1,17 @@
 //! Finds one operation in a stack's events.
 
 use aws_sdk_cloudformation::primitives::{DateTime, DateTimeFormat};
+use stackhook_aws::Masker;
 
 use super::kinds;
 use super::stack::Status;
+
+/// Reasons that CloudFormation gives in just these words, so that they hold no secret.
+const USER_INITIATED: &str = "User Initiated";
+const CANCELLED: [&str; 2] = ["Resource creation cancelled", "Resource update cancelled"];
+
+const WITHHELD: &str = "the reason is not shown, since it could quote a secret that stackhook can \
+                        no longer read; see the stack's events in the CloudFormation console";
 
 /// One of a stack's events. Its reason may quote a secret.
 #[derive(Clone, Debug, Default)]
@@ -67,19 +75,21 @@ impl Trail {
     }
 
     /// The resources that failed to go while an update cleaned up, which does not fail it.
-    pub(crate) fn left_behind(&self) -> Vec<String> {
+    pub(crate) fn left_behind(&self, masker: Option<&Masker>) -> Vec<String> {
         let failed = self.events.iter().enumerate().filter(|(index, event)| {
-            let is_same = |later: &&Event| later.physical_id == event.physical_id;
-            let is_last = !self.events.iter().skip(index + 1).any(|later| is_same(&later));
-            !event.of_stack && event.status.is("DELETE_FAILED") && is_last
+            let mut later = self.events.iter().skip(index + 1);
+            !event.of_stack
+                && event.status.is("DELETE_FAILED")
+                && later.all(|later| later.physical_id != event.physical_id)
         });
         let warn = |(_, event): (usize, &Event)| {
+            let id = masker.zip(event.physical_id.as_deref()).map(|(masker, id)| masker.mask(id));
             format!(
                 "{} ({}) could not be deleted, and is no longer part of the stack. Delete {} by \
                  hand. {}",
                 event.name,
                 event.kind,
-                event.physical_id.as_deref().unwrap_or("it"),
+                id.as_deref().unwrap_or("it"),
                 event.reason.as_deref().unwrap_or_default(),
             )
         };
@@ -95,6 +105,15 @@ impl Trail {
     }
 }
 
+/// Takes the secrets out of the events' reasons; without a masker, the reasons themselves.
+pub(crate) fn conceal(events: &mut [Event], masker: Option<&Masker>) {
+    for reason in events.iter_mut().filter_map(|event| event.reason.as_mut()) {
+        if reason != USER_INITIATED && !CANCELLED.contains(&reason.as_str()) {
+            *reason = masker.map_or_else(|| WITHHELD.to_owned(), |masker| masker.mask(reason));
+        }
+    }
+}
+
 /// The first resource to fail in `events`, and the id of the stack that it nests, if it does.
 pub(crate) fn culprit(events: &[Event]) -> Option<(&Event, Option<&str>)> {
     let first = events.iter().find(|event| event.is_cause())?;
@@ -106,5 +125,5 @@ pub(crate) fn culprit(events: &[Event]) -> Option<(&Event, Option<&str>)> {
 /// What the stack itself said, for a failure that is no resource's, such as an alarm.
 pub(crate) fn stack_reason(events: &[Event]) -> Option<&str> {
     let reasons = events.iter().filter(|event| event.of_stack).filter_map(|e| e.reason.as_deref());
-    reasons.into_iter().find(|why| *why != "User Initiated")
+    reasons.into_iter().find(|why| *why != USER_INITIATED)
 }

@@ -13,14 +13,12 @@ use crate::decide::ending::{Verdict, judge, way_forward};
 use crate::decide::names::Place;
 use crate::decide::plan::wanted_policy;
 use crate::decide::stack::{Mark, Stack, Standing, Status};
-use crate::decide::trail::{Event, Trail, culprit, stack_reason};
+use crate::decide::trail::{Event, Trail, conceal, culprit, stack_reason};
 
 /// How often an unmoved stack is taken for a stale read before its events are asked.
 const STALE_READS: u32 = 2;
 /// How deep a failure is followed into nested stacks.
 const DEEPEST_NESTING: usize = 8;
-const WITHHELD: &str = "the reason is not shown, since it could quote a secret that stackhook can \
-                        no longer read; see the stack's events in the CloudFormation console";
 
 impl Work<'_> {
     /// Starts `task`. Its token makes a second attempt harmless.
@@ -119,7 +117,7 @@ impl Work<'_> {
         let log = trail.iter().flat_map(|trail| &trail.events).map(Event::line).collect();
         let outcome = match (verdict, aim) {
             (Verdict::Succeeded, Aim::Deploy(finish)) => {
-                let warnings = trail.as_ref().map(Trail::left_behind).unwrap_or_default();
+                let warnings = trail.iter().flat_map(|t| t.left_behind(masker.as_ref())).collect();
                 let live = Live { warnings, log, ..Live::default() };
                 self.finish(&stack, finish.clone(), masker.as_ref(), live).await?
             }
@@ -296,17 +294,4 @@ fn watch(task: Task) -> Step {
 
 fn seconds_now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
-}
-
-/// Takes the secrets out of the events' reasons; without a masker, the reasons themselves.
-fn conceal(events: &mut [Event], masker: Option<&Masker>) {
-    for event in events {
-        let hide =
-            |why: &str| masker.map_or_else(|| WITHHELD.to_owned(), |masker| masker.mask(why));
-        event.reason = event.reason.as_deref().map(hide);
-        if event.status.is("DELETE_FAILED") && !event.of_stack {
-            // The warning about a resource left behind shows its id, which may be made of a secret.
-            event.physical_id = event.physical_id.as_deref().zip(masker).map(|(id, m)| m.mask(id));
-        }
-    }
 }

@@ -70,6 +70,14 @@ async fn all_apply_while_throttled(count: usize) -> Result<()> {
 }
 
 #[tokio::test]
-async fn two_hundred_stacks_apply_while_the_service_throttles() -> Result<()> {
-    all_apply_while_throttled(200).await
+async fn a_dozen_stacks_apply_while_the_service_throttles() -> Result<()> {
+    all_apply_while_throttled(12).await
+}
+
+/// Left to `make test-full`.
+mod slow_tools {
+    #[tokio::test]
+    async fn two_hundred_stacks_apply_while_the_service_throttles() -> anyhow::Result<()> {
+        super::all_apply_while_throttled(200).await
+    }
 }

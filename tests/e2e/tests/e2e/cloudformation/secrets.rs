@@ -130,18 +130,18 @@ async fn a_planted_secret_is_in_no_comment_status_log_item_or_object() -> Result
     assert_has(&drift, &["secrets.ssm./stackhook/secrets/", "(secret)"]);
 
     let quoting =
-        "  Queue: { Type: AWS::SQS::Queue, Properties: { QueueName: !Sub '${Password}!' } }\n";
+        "  Log: { Type: AWS::Logs::LogGroup, Properties: { RetentionInDays: !Ref Password } }\n";
     let (request, plan) = app.plan(&[(TEMPLATE, &template(quoting))]).await?;
     assert_has(&plan, &["Parameters.Password: changed"]);
     let failure = app.merge(&request, State::Failure).await?;
-    assert_has(&failure, &["Queue (AWS::SQS::Queue) failed"]);
+    assert_has(&failure, &["Log (AWS::Logs::LogGroup) failed", "****"]);
     let events = app.world.cloudformation().describe_stack_events().stack_name(&app.stack);
     assert_has(&format!("{:?}", events.send().await?), &[SECRETS[1]]);
 
     seen += &app.change(&[(TEMPLATE, &template(&setting("Last", "x")))]).await?;
     app.world.settle().await?;
     let stored = everything_stored(&app.world).await?;
-    assert_has(&stored, &["in-the-open", "UPDATE_FAILED"]);
+    assert_has(&stored, &["in-the-open", "UPDATE_ROLLBACK_COMPLETE"]);
     for text in
         [seen, drift, plan, failure, stored, app.repo.evidence().await, app.world.logs().join("\n")]
     {

@@ -174,6 +174,8 @@ impl Exchange<'_> {
         let differs = other_stack || !difference.changes.is_empty() || difference.outputs_differ;
         let failure = if summary.get("Status") == "FAILED" && !saw_no_change {
             Some(summary.get("StatusReason").to_owned())
+        } else if let Some(name) = &difference.missing_export {
+            Some(format!("No export named {name} found."))
         } else if !validation_errors.is_empty() {
             Some(FAILED_VALIDATION.to_owned())
         } else {

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::change::{Action, Change, Detail, Replacement};
-use super::evaluate::{Evaluator, Surroundings, UNKNOWN, Version, plain, references};
+use super::evaluate::{
+    Evaluator, Surroundings, UNKNOWN, Version, missing_export, plain, references,
+};
 use super::resource_types::{NESTED_STACK, recreation};
 use super::template::{at, entries, map_scalars, text};
 
@@ -28,6 +30,8 @@ pub(super) struct Comparison<'a> {
 pub(super) struct Difference {
     pub changes: BTreeMap<String, Change>,
     pub outputs_differ: bool,
+    /// An import that no stack exports.
+    pub missing_export: Option<String>,
     /// Exports that change or go, each with the verb for it.
     pub disturbed_exports: Vec<(String, &'static str)>,
     /// The nested stacks of the new version.
@@ -89,6 +93,7 @@ impl Comparison<'_> {
         Difference {
             changes,
             outputs_differ: old_outputs != new_outputs,
+            missing_export: new.values().chain(new_outputs.values()).find_map(missing_export),
             disturbed_exports: disturbed.collect(),
             children: nested.map(|(id, resource)| self.child(id, old.get(id), resource)).collect(),
         }

@@ -9,6 +9,9 @@ use super::template::{Template, at, text};
 /// What AWS shows for a value that only the apply will tell.
 pub(super) const UNKNOWN: &str = "{{changeSet:KNOWN_AFTER_APPLY}}";
 
+/// Starts and ends the value of an import that no stack exports.
+const NO_EXPORT: [&str; 2] = ["{{no export:", "}}"];
+
 /// A template with the values of its parameters.
 #[derive(Clone, Default)]
 pub(super) struct Version {
@@ -23,6 +26,14 @@ pub(super) struct Surroundings {
     /// Physical ids by logical id.
     pub physical: BTreeMap<String, String>,
     pub exports: BTreeMap<String, String>,
+    /// A nested stack may import what a sibling has yet to export; any other may not.
+    pub is_root: bool,
+}
+
+/// The first export that the evaluated `value` imports in vain.
+pub(super) fn missing_export(value: &Value) -> Option<String> {
+    let [start, end] = NO_EXPORT;
+    Some(value.to_string().split_once(start)?.1.split_once(end)?.0.to_owned())
 }
 
 pub(super) struct Evaluator<'a> {
@@ -132,7 +143,12 @@ impl<'a> Evaluator<'a> {
                 [Value::String(map), Value::String(first), Value::String(second), ..],
             ) => self.version.template.entry("Mappings", map).get(first)?.get(second)?.clone(),
             ("Fn::ImportValue", _) => {
-                self.around.exports.get(argument.as_str()?).map_or(UNKNOWN, String::as_str).into()
+                let name = argument.as_str()?;
+                match self.around.exports.get(name) {
+                    Some(value) => value.as_str().into(),
+                    None if self.around.is_root => NO_EXPORT.join(name).into(),
+                    None => UNKNOWN.into(),
+                }
             }
             ("Fn::GetAZs", _) => {
                 ["a", "b", "c"].iter().map(|zone| format!("{}{zone}", self.id_part(3))).collect()

@@ -40,6 +40,7 @@ impl Planner<'_> {
                 .list(As::Administrator, Form::new("ListExports", []), "Exports")
                 .await?;
             around.exports = pairs(&exports, "Name", "Value");
+            around.is_root = depth == 0;
         }
         let comparison = Comparison {
             before: &before,

@@ -1,7 +1,9 @@
+use stackhook_aws::Masker;
+
 use crate::decide::ending::{Operation, Verdict, judge};
 use crate::decide::names::{Names, Place, SCRATCH_PREFIX};
 use crate::decide::stack::{Mark, Standing, Status};
-use crate::decide::trail::{Event, Trail, culprit};
+use crate::decide::trail::{Event, Trail, conceal, culprit};
 
 fn mark(status: &str, updated: i64) -> Mark {
     Mark { id: "id".to_owned(), status: Status::new(status), updated: Some(updated) }
@@ -72,6 +74,17 @@ fn the_cause_is_the_first_failure_that_was_not_cancelled() {
 }
 
 #[test]
+fn reasons_that_cannot_be_masked_are_withheld_and_the_cause_is_still_found() {
+    let mut trail = trail(&[
+        "Topic UPDATE_FAILED Resource update cancelled",
+        "Queue UPDATE_FAILED bad: hunter2",
+    ]);
+    conceal(&mut trail.events, None);
+    let (cause, _) = culprit(&trail.events).unwrap();
+    assert_eq!((&*cause.name, cause.line().contains("hunter2")), ("Queue", false));
+}
+
+#[test]
 fn a_resource_that_cleanup_could_not_delete_is_a_warning() {
     let trail = trail(&[
         "- UPDATE_IN_PROGRESS",
@@ -80,7 +93,7 @@ fn a_resource_that_cleanup_could_not_delete_is_a_warning() {
         "Retried DELETE_COMPLETE",
         "- UPDATE_COMPLETE",
     ]);
-    let warnings = trail.left_behind();
+    let warnings = trail.left_behind(Some(&Masker::default()));
     assert!(matches!(&warnings[..], [one] if one.contains("Delete bucket by hand. not empty")));
 }
 
