@@ -7,7 +7,10 @@ use stackhook_world::harness::samples::queue;
 use stackhook_world::harness::{ForgeKind, MAIN, World, WorldOptions};
 
 use super::cost::Cost;
-use super::print_against_aim;
+use super::{median_by, print_against_aim};
+
+/// One plan's count varies: its two hooks may be handled as one, and a slow one shows progress.
+const ROUNDS: u32 = 5;
 
 /// Each stack has a template of its own. On the branch they all wait behind `gate`, which nobody
 /// confirms, since the emulator would take an hour to deploy them.
@@ -27,20 +30,24 @@ rules:
 ";
 
 pub async fn run() -> Result<()> {
-    println!("\nForge calls for a one-stack plan with warm caches (GitHub and GitLab: stand-ins)");
+    println!("\nForge calls for a one-stack plan with warm caches; the median of {ROUNDS} rounds");
     for forge in [ForgeKind::Gitea, ForgeKind::Github, ForgeKind::Gitlab] {
         let world = World::start(WorldOptions::new(forge)).await?;
         let world = world.with_patience(Duration::from_secs(1800));
-        let few = calls_among(&world, 50).await?;
         let name = |stacks| format!("{}, among {stacks} stacks", forge.name());
-        print_against_aim(&name("50"), few, "at most 15", few <= 15);
+        let few = calls_among(&world, 50).await?;
+        print_against_aim(&name("50"), few.len(), "at most 15", few.len() <= 15);
         let many = calls_among(&world, 5000).await?;
-        print_against_aim(&name("5,000"), many, "the same", many == few);
+        print_against_aim(&name("5,000"), many.len(), "no more", many.len() <= few.len());
+        if many.len() > few.len() {
+            println!("    among 50:\n      {}", few.join("\n      "));
+            println!("    among 5,000:\n      {}", many.join("\n      "));
+        }
     }
     Ok(())
 }
 
-async fn calls_among(world: &World, stacks: u32) -> Result<usize> {
+async fn calls_among(world: &World, stacks: u32) -> Result<Vec<String>> {
     let repo = world.repository("bench").await?;
     let templates: Vec<_> =
         (0..stacks).map(|n| (format!("queues/q{n:04}.yaml"), queue(n))).collect();
@@ -51,6 +58,10 @@ async fn calls_among(world: &World, stacks: u32) -> Result<usize> {
 
     let request = repo.propose(&[("queues/q0007.yaml", &queue(10_000))]).await?;
     request.planned().await?;
-    let plan = Cost::of_plan(&request, &[("queues/q0007.yaml", &queue(20_000))], 20_000).await?;
-    Ok(plan.forge.len())
+    let mut rounds = Vec::new();
+    for value in 20_000..20_000 + ROUNDS {
+        let change = [("queues/q0007.yaml", &*queue(value))];
+        rounds.push(Cost::of_plan(&request, &change, value).await?.forge);
+    }
+    Ok(median_by(rounds, Vec::len))
 }
