@@ -26,6 +26,9 @@ pub enum Error {
     /// Others kept changing an item.
     #[error("{0} kept changing while it was written")]
     Contended(String),
+    /// The function was about to be killed.
+    #[error("the step ran out of time")]
+    OutOfTime,
     /// The message is for another function.
     #[error("this function does not handle the message {0}")]
     Misrouted(String),

@@ -7,7 +7,6 @@ use stackhook_domain::ids::Sha;
 use stackhook_domain::workspace::WaitFor;
 
 use super::context::Context;
-use super::statuses::{APPLY, PLAN};
 use crate::error::Result;
 use crate::ports::forge::State;
 
@@ -47,8 +46,7 @@ fn judge(
 ) -> Clearance {
     let state =
         |name: &str| checks.iter().find(|(check, _)| check == name).map(|(_, state)| *state);
-    // Waiting for our own statuses would never end.
-    let awaited = || wait_for.checks.iter().filter(|name| ![PLAN, APPLY].contains(&name.as_str()));
+    let awaited = || wait_for.checks.iter();
     let commit = commit.short();
     if let Some(name) = awaited().find(|name| state(name) == Some(State::Failure)) {
         return Clearance::Denied(format!("The check {name} failed on {commit}."));

@@ -43,6 +43,10 @@ impl Topics {
         self.add(identity.as_str());
     }
 
+    pub(super) fn add_outputs_of(&mut self, identity: &Identity) {
+        self.add(&format!("outputs of {identity}"));
+    }
+
     pub(super) fn add_input(&mut self, input: &Input) {
         self.add(&input.to_string());
     }

@@ -59,6 +59,8 @@ pub struct Request {
     pub number: u64,
     /// Whether it is open.
     pub state: RequestState,
+    /// When it was merged, by the forge's clock, if the forge says.
+    pub merged_at: Option<Timestamp>,
     /// Who opened it.
     pub author: User,
     /// Its last commit.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::future::{Either, select};
 use stackhook_domain::time::Timestamp;
 
 use super::{Leased, Next, Record};
@@ -14,6 +15,8 @@ use crate::{Platform, names};
 /// A pass is not started with less than this left before the function is killed.
 const PASS_TIME: Duration = Duration::from_secs(60);
 
+/// A pass is cut short this long before the function is killed.
+const SAVING_TIME: Duration = Duration::from_secs(10);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 const DAY_OF_FAILURES: u32 = 400;
 
@@ -43,7 +46,13 @@ pub(crate) async fn step<S: Stepper>(
         return Ok(());
     };
     loop {
-        let next = match stepper.pass(&mut record).await {
+        let time_left = platform.clock.sleep((deadline - SAVING_TIME).since(platform.now()));
+        let passed = match select(stepper.pass(&mut record), time_left).await {
+            Either::Left((passed, _)) => passed,
+            // What it got done is kept, and the next worker need not wait for the lease to end.
+            Either::Right(_) => Err(Error::OutOfTime),
+        };
+        let next = match passed {
             Ok(next) => {
                 *S::failures(&mut record.state) = 0;
                 next
@@ -71,7 +80,8 @@ pub(crate) async fn step<S: Stepper>(
 fn retry_in(platform: &Platform, key: &Key, error: &Error, failures: u32) -> Duration {
     let record = names::show(key);
     match error {
-        Error::Forge(ForgeError::Refused(_)) if failures == 0 => {
+        // Each try counts, so that the alarm goes off once and stays on until it is mended.
+        Error::Forge(ForgeError::Refused(_)) => {
             tracing::error!(metric = "ForgeRefused", record, %error, "the forge refuses the token");
         }
         // A forge answers so for a repository that the token may not see.

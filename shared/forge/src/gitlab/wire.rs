@@ -80,6 +80,7 @@ pub(super) struct MergeRequest {
     pub(super) target_project_id: u64,
     draft: Option<bool>,
     work_in_progress: Option<bool>,
+    merged_at: Option<Time>,
     merge_commit_sha: Option<Sha>,
     squash_commit_sha: Option<Sha>,
     updated_at: Time,
@@ -136,6 +137,7 @@ impl MergeRequest {
         Some(Request {
             number: self.iid,
             state,
+            merged_at: self.merged_at.map(|time| time.0),
             from_fork: self.is_from_fork(),
             author: user(self.author),
             head: self.sha?,

@@ -74,6 +74,7 @@ impl Pull {
         Some(Request {
             number: self.number,
             state,
+            merged_at: self.merged_at.map(|time| time.0),
             author: user(self.user),
             head: Some(self.head.sha).filter(named)?,
             base_branch: self.base.branch,

@@ -150,6 +150,9 @@ impl Forge for Process {
             Ok(Request {
                 number,
                 state: request.state.clone(),
+                merged_at: request
+                    .ended
+                    .filter(|_| matches!(request.state, RequestState::Merged { .. })),
                 author: user(request.author),
                 head: request.head().clone(),
                 base_branch: BRANCH.to_owned(),

@@ -2,6 +2,7 @@
 
 mod branches;
 mod requests;
+mod rules;
 mod seeds;
 
 use crate::{ADA, BOB, CLEO, READER, Simulation};

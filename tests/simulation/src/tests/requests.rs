@@ -104,3 +104,17 @@ fn a_command_from_before_the_merge_does_not_pass_a_gate_after_it() {
     world.ask(BOB, request, "stackhook apply");
     assert_eq!(later_deployments(&world), ["net", "app"]);
 }
+
+#[test]
+fn a_command_from_after_the_merge_counts_also_if_both_are_heard_late() {
+    let mut world = deployed();
+    world.push(ADA, &[("stackhook.yaml", &format!("{CONFIG}rules: [{{ apply: manual }}]"))]);
+    let request = world.open(ADA, &[("net.toy", "output Out 2")]);
+    world.settle();
+    world.take_forge_down(30);
+    world.merge(ADA, request);
+    world.wait(10);
+    world.comment(BOB, request, "stackhook apply");
+    world.settle();
+    assert_eq!(later_deployments(&world), ["net", "app"], "{}", world.trace());
+}

@@ -156,7 +156,9 @@ impl Branch {
         step: &Move<'_>,
     ) -> &mut Entry {
         self.unsettle(identity, own);
-        self.pushed.add_instance(identity);
+        if own {
+            self.pushed.add_instance(identity);
+        }
         let fresh = || Entry::new(id.clone(), step.head, step.now, rules.clone());
         let entry = self.entries.entry(identity.clone()).or_insert_with(fresh);
         entry.rules = entry.rules.strictest(&rules);

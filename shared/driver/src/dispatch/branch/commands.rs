@@ -107,11 +107,20 @@ impl Run<'_> {
         access: &mut Access,
     ) -> Result<Judged<Vec<Consent>>> {
         let Instruction { cue, user, .. } = instruction;
+        // Whoever writes on a request after its merge knows of that merge, even if stackhook did not.
+        let known_merge = match cue.thread {
+            Thread::Request(number) => {
+                state.audiences.get(&number).map(|audience| &audience.merged)
+            }
+            Thread::Issue(_) => None,
+        };
+        let known_merge =
+            known_merge.filter(|merged| merged.merged_at.is_some_and(|at| cue.follows(at)));
+        let known_merge = known_merge.map(|merged| &merged.commit);
         let (mut consents, mut cleared) = (Vec::new(), BTreeSet::new());
         for identity in chosen {
             let Some(entry) = state.entries.get(identity) else { continue };
-            // This also turns away a command that was written before its request's merge.
-            if !cue.follows(entry.change.since) {
+            if !cue.follows(entry.change.since) && known_merge != Some(&entry.change.commit) {
                 return Ok(Err(Refusal::ChangedSince));
             }
             let countersigns = entry.rules.approvals.is_some_and(|needed| needed > 0)

@@ -184,6 +184,7 @@ impl Branch {
         }
         self.applied.add_instance(identity);
         if outputs_changed {
+            self.applied.add_outputs_of(identity);
             self.new_outputs.insert(identity.clone());
         }
     }

@@ -36,6 +36,7 @@ pub(crate) struct Handover {
     pub planned: bool,
     /// The branch's head right after the merge.
     pub commit: Sha,
+    pub merged_at: Option<Timestamp>,
     pub holds: BTreeSet<Identity>,
     /// The instances that it affects. A row has a plan only if the comment showed it.
     pub rows: Vec<(Identity, Row)>,

@@ -114,7 +114,9 @@ impl Run<'_> {
 
     /// Gives a merged request's holds, plans and comment to its branch.
     pub(super) async fn hand_over(&self, state: &mut RequestRecord) -> Result<()> {
-        let (Life::Merged(commit), Some(view)) = (&state.life, &state.view) else { return Ok(()) };
+        let (Life::Merged { commit, at }, Some(view)) = (&state.life, &state.view) else {
+            return Ok(());
+        };
         let was_shown = |identity: &Identity| {
             let answer = state.entries.get(identity).and_then(|entry| entry.answer.as_ref());
             answer.is_some_and(|answer| answer.shown.is_some())
@@ -132,6 +134,7 @@ impl Run<'_> {
             planned: view.base_and_tip.is_some()
                 && matches!(state.finding, Finding::Changes { .. }),
             commit: commit.clone(),
+            merged_at: *at,
             holds: state.holds.clone(),
             rows: planned.collect(),
             board: state.board.clone(),

@@ -62,7 +62,7 @@ impl Run<'_> {
         let Some(view) = record.state.view.clone() else { return Ok(None) };
         let state = &mut record.state;
         let judged = match (&state.life, instruction.command.verb) {
-            (Life::Merged(_) | Life::HandedOver, _) => {
+            (Life::Merged { .. } | Life::HandedOver, _) => {
                 return branch::instruct(&self.cx, &view.branch, instruction).await.map(|()| None);
             }
             (Life::Closed, _) => Err(Refusal::Closed),

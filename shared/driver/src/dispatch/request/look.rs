@@ -56,7 +56,7 @@ impl Sight {
 
 impl Run<'_> {
     pub(super) async fn look(&self, state: &mut RequestRecord, timers: &mut Timers) -> Result<()> {
-        if !state.look || matches!(state.life, Life::Merged(_) | Life::HandedOver) {
+        if !state.look || matches!(state.life, Life::Merged { .. } | Life::HandedOver) {
             return Ok(());
         }
         let (cx, now) = (&self.cx, self.cx.now());
@@ -71,7 +71,9 @@ impl Run<'_> {
         match &request.state {
             RequestState::Open => self.look_at_open(state, &request).await?,
             RequestState::Closed => state.end(Life::Closed),
-            RequestState::Merged { commit } => state.end(Life::Merged(commit.clone())),
+            RequestState::Merged { commit } => {
+                state.end(Life::Merged { commit: commit.clone(), at: request.merged_at })
+            }
         }
         let awaited = state.awaited.take().filter(|(head, _)| !state.heads.contains(head));
         let awaited =
@@ -285,7 +287,8 @@ fn present(
 fn topics(workspace: &Workspace, base: &Base, entries: &BTreeMap<Identity, Entry>) -> Topics {
     let mut topics = Topics::default();
     for (identity, entry) in entries {
-        [identity].into_iter().chain(&entry.upstreams).for_each(|i| topics.add_instance(i));
+        topics.add_instance(identity);
+        entry.upstreams.iter().for_each(|upstream| topics.add_outputs_of(upstream));
         let inputs = workspace.by_identity(identity).into_iter().flat_map(|i| &i.inputs);
         let at_tip = |input| base.workspace.as_ref().and_then(|tip| tip.fingerprint(input));
         let changed = inputs.filter(|input| workspace.fingerprint(input) != at_tip(input));

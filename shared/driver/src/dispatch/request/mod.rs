@@ -85,7 +85,10 @@ enum Life {
     Open,
     Closed,
     /// It is merged, and the branch has yet to be told.
-    Merged(Sha),
+    Merged {
+        commit: Sha,
+        at: Option<Timestamp>,
+    },
     /// The branch has its holds and its comment.
     HandedOver,
 }

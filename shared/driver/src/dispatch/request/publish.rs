@@ -27,7 +27,7 @@ impl Run<'_> {
         match state.life {
             Life::Open => self.set_statuses(state),
             Life::Closed => state.end_statuses("Closed"),
-            Life::Merged(_) | Life::HandedOver => {}
+            Life::Merged { .. } | Life::HandedOver => {}
         }
         first_words
             || state.crew.has_news()

@@ -1,6 +1,7 @@
 //! Everybody at once.
 
 use futures::future::try_join_all;
+use stackhook_world::harness::{ForgeKind, MAIN};
 
 use super::*;
 
@@ -41,7 +42,21 @@ Outputs:
 
 #[tokio::test]
 async fn twenty_merges_at_once_all_end_at_the_head_with_no_manual_step() -> Result<()> {
-    let repo = World::shared().await?.repository("crowd").await?;
+    twenty_merges(ForgeKind::Github).await
+}
+
+/// Gitea checks every open request for conflicts after each merge, which takes minutes here.
+mod slow_tools {
+    use super::*;
+
+    #[tokio::test]
+    async fn twenty_merges_on_gitea_all_end_at_the_head_with_no_manual_step() -> Result<()> {
+        twenty_merges(ForgeKind::Gitea).await
+    }
+}
+
+async fn twenty_merges(forge: ForgeKind) -> Result<()> {
+    let repo = World::shared_on(forge).await?.repository("crowd").await?;
     let shared = TENANT.replace("Resources:", "  Wait: { Type: Number }\nResources:")
         + "  Wait: { Value: !Ref Wait }\n";
     let inputs = |value: u32| {
@@ -62,9 +77,14 @@ async fn twenty_merges_at_once_all_end_at_the_head_with_no_manual_step() -> Resu
         requests.push(repo.propose(&[(&path, &text)]).await?);
     }
     try_join_all(requests.iter().map(Request::planned)).await?;
-    let commits = try_join_all(requests.iter().map(Request::merge)).await?;
+    // Gitea refuses a merge while it is busy with another.
+    let at_once = if forge == ForgeKind::Gitea { 1 } else { requests.len() };
+    let mut commits = Vec::new();
+    for some in requests.chunks(at_once) {
+        commits.extend(try_join_all(some.iter().map(Request::merge)).await?);
+    }
     try_join_all(commits.iter().map(|commit| repo.applied(commit))).await?;
-    repo.applied(&repo.head(stackhook_world::harness::MAIN).await?).await?;
+    repo.applied(&repo.head(MAIN).await?).await?;
 
     let world = repo.world();
     assert_eq!(timeout(&repo, "shared").await?, 100);

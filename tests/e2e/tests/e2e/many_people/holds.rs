@@ -1,6 +1,8 @@
 //! Applying before the merge.
 
-use stackhook_world::harness::{MAIN, PLAN};
+use reqwest::Method;
+use serde_json::json;
+use stackhook_world::harness::{Admin, ForgeKind, MAIN, PLAN};
 
 use super::*;
 
@@ -105,8 +107,8 @@ async fn automerge_merges_once_all_is_applied() -> Result<()> {
 }
 
 #[tokio::test]
-async fn an_apply_waits_for_other_checks_and_never_for_its_own() -> Result<()> {
-    let wait_for = format!("    wait_for: {{ checks: [build, {PLAN}, {APPLY}], timeout: 10m }}\n");
+async fn an_apply_waits_for_the_checks_that_its_entry_names() -> Result<()> {
+    let wait_for = "    wait_for: { checks: [build], timeout: 10m }\n";
     let repo = deployed("wait-for", &format!("{CONFIG}{wait_for}")).await?;
 
     let commit = repo.push(MAIN, &[("queue.yaml", &queue(41))]).await?;
@@ -119,5 +121,20 @@ async fn an_apply_waits_for_other_checks_and_never_for_its_own() -> Result<()> {
     repo.post_status(&request.head().await?, "build", State::Success).await?;
     apply_early(&request).await?;
     assert_eq!(timeout(&repo, "queue").await?, 42);
+    Ok(())
+}
+
+#[tokio::test]
+async fn applying_early_does_not_wait_for_our_own_required_status() -> Result<()> {
+    let repo = World::shared_on(ForgeKind::Gitea).await?.repository("required").await?;
+    repo.deploy(&[("stackhook.yaml", CONFIG), ("queue.yaml", &queue(30))]).await?;
+    let protection = json!({ "rule_name": MAIN, "enable_status_check": true, "status_check_contexts": [PLAN, APPLY] });
+    let path = repo.api_path("branch_protections");
+    repo.world().api().call(Admin, Method::POST, &path, protection).await?;
+
+    let request = repo.propose(&[("queue.yaml", &queue(41))]).await?;
+    apply_early(&request).await?;
+    repo.applied(&request.merge().await?).await?;
+    assert_eq!(timeout(&repo, "queue").await?, 41);
     Ok(())
 }

@@ -55,3 +55,39 @@ async fn a_target_follows_the_branch_that_the_default_branch_names() -> Result<(
     assert_eq!(timeout(&repo, "prod").await?, 50);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_request_cannot_take_another_branchs_target_before_its_merge() -> Result<()> {
+    let config =
+        |branch: &str| config(&format!("  prod: {{ {branch} vars: {{ timeout: 30 }} }}\n"));
+    let repo = deployed("take-target", &config("branch: release,")).await?;
+    let request = repo.propose(&[("stackhook.yaml", &config(""))]).await?;
+    request.planned().await?;
+    request.approve(Reviewer).await?;
+    assert_has(&request.ask(Author, "stackhook apply").await?.body, &["only after the merge"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_end_of_a_hold_reaches_a_dependent_on_another_branch() -> Result<()> {
+    let config = |timeout: &str, tag: &str| {
+        let upstream = relay("up", timeout) + "    targets: [staging]\n";
+        let downstream = relay("down", &timeout_of("up@staging"));
+        let targets = "targets:\n  staging: {}\n  prod: { branch: release }\n";
+        stacks(&[
+            upstream,
+            format!("{downstream}      tags: {{ by: {tag} }}\n    targets: [prod]\n"),
+        ]) + targets
+    };
+    let repo = deployed("other-branch", &config("30", "a")).await?;
+    repo.applied(&repo.push("release", &[("README.md", "Words")]).await?).await?;
+    let request = repo.propose(&[("stackhook.yaml", &config("41", "a"))]).await?;
+    apply_early(&request).await?;
+
+    let commit = repo.push("release", &[("stackhook.yaml", &config("30", "b"))]).await?;
+    waits(&repo, &commit, "hold").await?;
+    request.merge().await?;
+    repo.applied(&commit).await?;
+    assert_eq!(timeout(&repo, "down").await?, 41);
+    Ok(())
+}

@@ -19,6 +19,7 @@ pub async fn merge_bases_follow_both_sides(rig: &Rig) -> Result<()> {
         author: rig.user(Author).await?,
         head: Sha::new(proposed.head().await?),
         base_branch: MAIN.into(),
+        merged_at: None,
         from_fork: false,
         draft: false,
     };
@@ -65,6 +66,7 @@ pub async fn every_style_of_merge_is_traced_to_its_request(rig: &Rig) -> Result<
         assert_eq!(forge.merged_request(&id, "other", &commit).await?, None);
         assert_eq!(forge.merged_request(&id, MAIN, &pushed).await?, None);
         let request = forge.request(&id, proposed.number).await?;
+        assert!(request.merged_at.is_some());
         assert_eq!((request.state, request.from_fork), (RequestState::Merged { commit }, false));
     }
     let closed = repo.propose(&[("c", "c")]).await?;

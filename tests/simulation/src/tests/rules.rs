@@ -1,0 +1,124 @@
+//! What the rules let through, and what they do not.
+
+use super::*;
+
+const CONFIG_FILE: &str = "stackhook.yaml";
+
+fn ruled(rule: &str) -> String {
+    format!("{CONFIG}rules: [{{ {rule} }}]")
+}
+
+/// [`deployed`], under one more rule.
+fn under(rule: &str) -> Simulation {
+    let mut world = deployed();
+    world.push(ADA, &[(CONFIG_FILE, &ruled(rule))]);
+    world.settle();
+    world
+}
+
+#[test]
+fn a_request_whose_plan_goes_void_after_an_apply_is_not_merged() {
+    let mut world = deployed();
+    let request = world.open(ADA, &[("side.toy", "output Out 2\ndata Db 1")]);
+    world.approve(BOB, request);
+    world.settle();
+    world.ask(ADA, request, "stackhook apply");
+
+    world.push(BOB, &[(CONFIG_FILE, "version: 1\nstaks: {}")]);
+    world.settle();
+    assert!(world.plan_status(request).starts_with("Failure"), "{}", world.trace());
+    assert!(world.is_open(request));
+}
+
+#[test]
+fn a_push_that_came_with_a_broken_config_is_still_its_authors() {
+    let mut world = under("approvals: 1");
+    world.push(ADA, &[("net.toy", "output Out 2"), (CONFIG_FILE, "version: 1\nstaks: {}")]);
+    world.settle();
+    world.push(BOB, &[(CONFIG_FILE, &ruled("approvals: 1"))]);
+    world.settle();
+
+    let issue = world.issues()[0];
+    assert!(world.ask(ADA, issue, "stackhook apply").starts_with("Refused"));
+    assert!(later_deployments(&world).is_empty());
+    world.ask(CLEO, issue, "stackhook apply");
+    assert_eq!(later_deployments(&world), ["net", "app"]);
+}
+
+#[test]
+fn a_push_cannot_hide_behind_an_approved_merge_that_lands_with_it() {
+    let mut world = under("approvals: 1");
+    let request = world.open(ADA, &[("side.toy", "output Out 2\ndata Db 1")]);
+    world.approve(BOB, request);
+    world.settle();
+
+    world.take_forge_down(30);
+    world.push(ADA, &[("net.toy", "output Out 2")]);
+    world.merge(ADA, request);
+    world.settle();
+    assert_eq!(later_deployments(&world), ["side"]);
+    assert!(world.apply_status().contains("lacks 1 approval"), "{}", world.apply_status());
+}
+
+#[test]
+fn closing_returns_to_the_branch_with_no_new_approval() {
+    let mut world = under("approvals: 1");
+    let [first, second] = ["2", "3"].map(|value| format!("output Out {value}\ndata Db 1"));
+    let merged = world.open(ADA, &[("side.toy", &first)]);
+    world.approve(BOB, merged);
+    world.settle();
+    world.merge(ADA, merged);
+    world.settle();
+
+    let closed = world.open(ADA, &[("side.toy", &second)]);
+    world.approve(BOB, closed);
+    world.settle();
+    world.ask(ADA, closed, "stackhook apply");
+    assert_eq!(out(&world, "side"), "3");
+    world.close(ADA, closed);
+    world.settle();
+    assert_eq!(out(&world, "side"), "2");
+}
+
+#[test]
+fn a_cancel_outlasts_its_upstreams_apply_and_other_commits() {
+    let mut world = deployed();
+    let request = world.open(ADA, &[("net.toy", "output Out 2\ntakes 120")]);
+    world.settle();
+    world.merge(ADA, request);
+    world.wait(30);
+    assert!(world.ask(ADA, request, "stackhook cancel app").starts_with("Cancelling"));
+    world.push(BOB, &[("README.md", "Words")]);
+    world.settle();
+    assert_eq!(later_deployments(&world), ["net"]);
+
+    world.ask(ADA, request, "stackhook apply");
+    assert_eq!(out(&world, "app"), "2");
+}
+
+#[test]
+fn correcting_the_appliers_frees_what_waits_for_them() {
+    let mut world = under("apply: manual, appliers: [bbo]");
+    let request = world.open(ADA, &[("net.toy", "output Out 2")]);
+    world.settle();
+    world.merge(ADA, request);
+    world.settle();
+    assert!(world.ask(BOB, request, "stackhook apply").contains("`appliers`"));
+
+    world.push(ADA, &[(CONFIG_FILE, &ruled("apply: manual, appliers: [bob]"))]);
+    world.settle();
+    assert!(later_deployments(&world).is_empty());
+    world.ask(BOB, request, "stackhook apply");
+    assert_eq!(later_deployments(&world), ["net", "app"]);
+}
+
+#[test]
+fn a_forks_request_that_is_merged_unplanned_shows_its_apply() {
+    let mut world = deployed();
+    let request = world.open(READER, &[("net.toy", "output Out 2")]);
+    world.settle();
+    world.merge(ADA, request);
+    world.settle();
+    let report = world.report(request);
+    assert!(report.contains("### Applied") && report.contains("2 instances"), "{report}");
+}
