@@ -26,27 +26,29 @@ async fn a_hook_costs_one_call_and_a_bad_one_none() -> Result<()> {
     let world = World::start(WorldOptions::new(ForgeKind::Gitlab)).await?;
     let (proxy, secret) =
         (world.proxy()?, world.description().webhook.clone().context("no webhook")?.secret);
-    let by_webhook = |service| CallFilter::service(service).role("Webhook");
-    let queued = async || proxy.count(by_webhook("sqs")).await;
+    // The other functions send in batches.
+    let sends = || CallFilter::service("sqs").action("SendMessage");
+    let reads = || CallFilter::service("ssm").action("GetParameter").containing("webhook");
+    let queued = async || proxy.count(sends()).await;
 
     assert_eq!(push(&world, &secret, "acme/infra", 0).await?, 202);
-    let (sent, read) = (queued().await?, proxy.count(by_webhook("ssm")).await?);
+    let (sent, read) = (queued().await?, proxy.count(reads()).await?);
     assert_eq!(push(&world, &secret, "acme/infra", 3_900_000).await?, 202);
     assert_eq!(push(&world, &secret, "acme/infra", 4_200_000).await?, 413);
     assert_eq!(push(&world, &secret, "elsewhere/infra", 0).await?, 200);
-    assert_eq!(proxy.count(by_webhook("ssm")).await?, read);
+    assert_eq!(proxy.count(reads()).await?, read);
     assert_eq!(push(&world, "wrong", "acme/infra", 0).await?, 401);
     assert_eq!(push(&world, "", "acme/infra", 0).await?, 401);
     assert_eq!(queued().await?, sent + 1);
 
     let outage = Effect::Fail { status: 500, code: "InternalFailure".to_owned() };
-    let outage = proxy.inject(Fault::new(outage, by_webhook("sqs"))).await?;
+    let outage = proxy.inject(Fault::new(outage, sends())).await?;
     assert_eq!(push(&world, &secret, "acme/infra", 0).await?, 503);
     proxy.remove(outage).await?;
 
-    let reads = proxy.calls(by_webhook("ssm")).await?;
+    let calls = proxy.calls(reads()).await?;
     let parameter =
-        reads.into_iter().find_map(|call| call.resource).context("no secret was read")?;
+        calls.into_iter().find_map(|call| call.resource).context("no secret was read")?;
     let rotate = world.ssm().put_parameter().name(parameter).overwrite(true);
     rotate.r#type("SecureString".into()).value(format!("{secret}\nnext")).send().await?;
     let passes =
