@@ -1,4 +1,4 @@
-//! Several people at work, who wait for nothing and read nothing.
+//! Several people at work, who wait for nothing and read no plan.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::world::State;
 const WRITERS: [Person; 3] = [ADA, BOB, CLEO];
 const MOST_OPEN: usize = 4;
 
-/// The people's own source of chance: what the driver does never changes what they do next.
+/// The people, with a source of chance of their own.
 pub(crate) struct People(pub Rng);
 
 impl People {
@@ -24,7 +24,10 @@ impl People {
             let who = WRITERS[self.0.usize(..WRITERS.len())];
             let anyone = if self.0.u8(0..8) == 0 { READER } else { who };
             let open = state.repository.open_requests();
-            let (who, deed) = match (self.0.u8(0..100), self.0.choice(&open).copied()) {
+            // Most can go wrong around a request that is being applied.
+            let busy: Vec<_> = open.iter().copied().filter(|&it| is_deploying(state, it)).collect();
+            let request = self.0.choice(if busy.is_empty() { &open } else { &busy }).copied();
+            let (who, deed) = match (self.0.u8(0..100), request) {
                 (0..16, _) if open.len() < MOST_OPEN => (anyone, Some(self.open(state, anyone))),
                 (16..24, Some(number)) => (who, self.update(state, number)),
                 (24..38, Some(number)) => (anyone, approve(state, anyone, number)),
@@ -96,7 +99,7 @@ impl People {
 
     fn command(&mut self, state: &mut State, who: Person, number: u64) -> String {
         // Most who ask for an apply have seen to an approval first.
-        let approval = self.0.bool().then(|| approve(state, who, number)).flatten();
+        let approval = (self.0.u8(0..4) > 0).then(|| approve(state, who, number)).flatten();
         let deed = comment(state, who, Thread::Request(number), &self.words());
         approval.map_or(deed.clone(), |approval| format!("{approval}, and {deed}"))
     }
@@ -159,6 +162,11 @@ pub(crate) fn push(
     let (commit, what) = commit(state, who, &tip, change);
     state.repository.push(state.now, who, commit.clone());
     format!("pushes {} to the branch: {what}", commit.short())
+}
+
+fn is_deploying(state: &State, number: u64) -> bool {
+    let head = state.repository.requests[&number].head();
+    state.cloud.deployments.iter().any(|one| !one.over && one.commit == *head)
 }
 
 fn revert(state: &mut State, who: Person) -> Option<String> {

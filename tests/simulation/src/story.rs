@@ -104,6 +104,10 @@ impl Story {
                 return;
             }
             people.act(&mut self.world.state());
+            if self.rng.bool() {
+                // Long enough for what was asked for to begin.
+                self.executor.pass(Duration::from_secs(4));
+            }
             match self.rng.u8(0..40) {
                 0 => self.executor.invoke(Task::Drift),
                 1 if faults.failure > 0.0 => {
@@ -113,6 +117,8 @@ impl Story {
                 }
                 _ => {}
             }
+            let busy = self.world.state().cloud.is_busy();
+            let longest_pause = if busy { MINUTE } else { longest_pause };
             self.executor.pass(people.pause(longest_pause) + Duration::from_millis(1));
         }
         self.act(|state| {

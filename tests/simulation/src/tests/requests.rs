@@ -118,3 +118,17 @@ fn a_command_from_after_the_merge_counts_also_if_both_are_heard_late() {
     world.settle();
     assert_eq!(later_deployments(&world), ["net", "app"], "{}", world.trace());
 }
+
+#[test]
+fn the_branch_queues_behind_the_apply_of_a_request_that_was_closed() {
+    let mut world = deployed();
+    let request = world.open(ADA, &[("side.toy", "output Out 2\ndata Db 1\ntakes 300")]);
+    world.approve(BOB, request);
+    world.settle();
+    world.comment(ADA, request, "stackhook apply");
+    world.wait(30);
+    world.close(ADA, request);
+    world.settle();
+    assert_eq!(later_deployments(&world), ["side", "side"]);
+    assert_eq!(out(&world, "side"), "1");
+}
