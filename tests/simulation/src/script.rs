@@ -195,6 +195,11 @@ impl Simulation {
         self.status(&self.head_of(request), PLAN)
     }
 
+    /// `stackhook/apply` on a request's head.
+    pub fn early_apply_status(&self, request: Thread) -> String {
+        self.status(&self.head_of(request), APPLY)
+    }
+
     /// `stackhook/apply` on the branch's head.
     pub fn apply_status(&self) -> String {
         let head = self.world.state().repository.head().clone();

@@ -30,7 +30,9 @@ pub(crate) fn finished(state: &State, layout: Layout) -> Verdict {
     require(status.is_some_and(|(light, _)| *light == Light::Success), || {
         format!("promise 3: nothing stands in the way, and the branch's status is {status:?}")
     })?;
-    for (key, item) in state.table.items() {
+    // A repository's own record is stepped at each catch-up, so it may be caught at work.
+    let items = state.table.items().into_iter();
+    for (key, item) in items.filter(|(key, _)| !key.partition.starts_with("repo#")) {
         require(item.due.is_none(), || format!("promise 3: {key:?} is not done: {}", item.body))?;
     }
     Ok(())

@@ -132,3 +132,17 @@ fn the_branch_queues_behind_the_apply_of_a_request_that_was_closed() {
     assert_eq!(later_deployments(&world), ["side", "side"]);
     assert_eq!(out(&world, "side"), "1");
 }
+
+#[test]
+fn an_early_apply_that_the_branch_overtakes_in_part_is_not_green() {
+    let mut world = deployed();
+    let side = ("side.toy", "output Out 2\ndata Db 1\ntakes 1");
+    let request = world.open(ADA, &[side, ("app.toy", "output Out a\ntakes 300\nfails")]);
+    world.approve(BOB, request);
+    world.settle();
+    world.comment(ADA, request, "stackhook apply");
+    world.wait(60);
+    world.push(CLEO, &[("app.toy", "output Out b")]);
+    world.settle();
+    assert_snapshot!(world.early_apply_status(request), @"Failure: The apply did not run to its end");
+}

@@ -102,7 +102,7 @@ impl Run<'_> {
         if let Some(head) = state.head.clone().filter(|_| !landed(state)) {
             if self.contains(&head, &merged.commit).await? {
                 state.land(&merged.commit, None);
-            } else if state.lagging < 3 {
+            } else if state.lagging < 3 && state.broken.is_empty() {
                 // Ending the holds under an older head would undo what the request applied.
                 (state.lagging, state.look) = (state.lagging + 1, true);
                 timers.at(cx.now() + Duration::from_secs(1));

@@ -138,6 +138,7 @@ impl Run<'_> {
             entry.state = State::Early(Early::Queued { stage, first, since });
         });
         state.apply_status.open(&view.head);
+        state.unfinished.extend(chosen);
         state.last_apply = Some((instruction.cue, 0));
         Ok(Ok(Answer::Applying(names)))
     }

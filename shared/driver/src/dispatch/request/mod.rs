@@ -60,6 +60,8 @@ pub(super) struct RequestRecord {
     commented: bool,
     plan_status: Statuses,
     apply_status: Statuses,
+    /// What commands asked to apply, and is not known to be live.
+    unfinished: BTreeSet<Identity>,
     listener: Listener,
     replies: Replies,
     watch: Watch,

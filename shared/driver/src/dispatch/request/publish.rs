@@ -68,14 +68,19 @@ impl Run<'_> {
         }
         // A later head that changes nothing more is as applied as the one before it.
         if state.is_all_applied() {
+            state.unfinished.clear();
             state.apply_status.open(&head);
         }
+        let cut_short = Verdict::new(Check::Failure, "The apply did not run to its end");
+        state.forget_finished();
         if state.apply_status.has(&head) && !applied.is_empty() {
-            state.apply_status.set(&head, &Summary::of(&applied, sigil).into());
+            let verdict = Verdict::from(Summary::of(&applied, sigil));
+            // An apply that the branch has overtaken has no row of this kind any more.
+            let partial = verdict.state == Check::Success && !state.unfinished.is_empty();
+            state.apply_status.set(&head, if partial { &cut_short } else { &verdict });
         } else {
-            state
-                .apply_status
-                .end(&Verdict::new(Check::Failure, "The apply did not run to its end"));
+            state.apply_status.end(&cut_short);
+            state.unfinished.clear();
         }
     }
 
@@ -156,13 +161,14 @@ impl Run<'_> {
 }
 
 impl RequestRecord {
+    fn forget_finished(&mut self) {
+        self.unfinished.retain(|it| !self.entries.get(it).is_some_and(Entry::is_applied));
+    }
+
     /// Ends the statuses that are still pending when the request has `ended`.
     pub(super) fn end_statuses(&mut self, ended: &str) {
-        let all_applied = self
-            .entries
-            .values()
-            .filter(|e| matches!(e.state, State::Early(_)))
-            .all(Entry::is_applied);
+        self.forget_finished();
+        let all_applied = self.unfinished.is_empty();
         let plan = if self.life == Life::Closed { Check::Failure } else { Check::Success };
         self.plan_status.end(&Verdict::new(plan, format!("{ended} before the plan was reported")));
         self.apply_status.end(&match all_applied && !self.entries.is_empty() {
