@@ -127,8 +127,12 @@ impl Report<'_> {
     }
 
     fn heading(&self) -> String {
+        let early =
+            self.rows.iter().any(|row| matches!(row.stage, Stage::Applying(_) | Stage::Applied));
         let state = match (self.subject, Summary::of(self.rows, self.sigil).standing) {
             (Subject::Closed, _) => "Closed without merging",
+            (Subject::Plan, Standing::Moving) if early => "Early apply in progress",
+            (Subject::Plan, Standing::Succeeded) if early => "Plan, applied before the merge",
             (Subject::Plan, Standing::Moving) => "Plan in progress",
             (Subject::Plan, Standing::Failed) => "Plan with failures",
             (Subject::Plan, _) => "Plan",

@@ -152,7 +152,13 @@ impl Run<'_> {
             warnings: &[],
             sigil: cx.sigil(),
         };
-        let posted = state.issue.report(cx, place, &report, moving, timers).await?;
+        let posted = if rows.is_empty() {
+            let text =
+                format!("{marker}\nWhat this issue showed is over, or is on a request now.\n");
+            state.issue.write(cx, place, &text).await?
+        } else {
+            state.issue.report(cx, place, &report, moving, timers).await?
+        };
         if posted != Posting::Postponed {
             if let Some(issue) = state.issue.id {
                 state.mark_displayed(&orphans, Thread::Issue(issue), posted);
