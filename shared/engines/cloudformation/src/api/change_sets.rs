@@ -17,6 +17,7 @@ pub(crate) struct Proposal<'a> {
     pub(crate) creates: bool,
     /// Whether AWS should check the template early, for example for names that are taken.
     pub(crate) validates: bool,
+    pub(crate) opens_nested: bool,
     pub(crate) description: &'a str,
     pub(crate) spec: &'a Spec,
     pub(crate) package: &'a Package,
@@ -73,7 +74,7 @@ impl Api {
             .set_role_arn(options.role.clone())
             .set_notification_arns(Some(options.topics.iter().cloned().collect()))
             .rollback_configuration(rollback.build())
-            .include_nested_stacks(true)
+            .include_nested_stacks(proposal.opens_nested)
             .set_import_existing_resources(spec.import_existing.then_some(true))
             .set_disable_validation((!proposal.validates).then_some(true));
         let request = match &package.url {
@@ -169,12 +170,16 @@ impl Api {
         }
     }
 
-    /// Whether the stack has a change set that is staying.
-    pub(crate) async fn has_change_sets(&self, stack: &str) -> Result<bool, Fault> {
+    /// Whether the stack has a change set besides `own`, which may still be listed once deleted.
+    pub(crate) async fn has_other_change_sets(
+        &self,
+        stack: &str,
+        own: &str,
+    ) -> Result<bool, Fault> {
         let mut pages = self.client().list_change_sets().stack_name(stack).into_paginator().send();
         while let Some(page) = pages.next().await {
             let Some(page) = or_absent(page.sorted("ListChangeSets"))? else { break };
-            if page.summaries().iter().any(|one| !word(one.status()).starts_with("DELETE_")) {
+            if page.summaries().iter().any(|one| one.change_set_name() != Some(own)) {
                 return Ok(true);
             }
         }

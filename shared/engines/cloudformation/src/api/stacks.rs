@@ -177,6 +177,7 @@ fn event(event: sdk::StackEvent) -> Event {
     Event {
         at: millis(event.timestamp).unwrap_or_default(),
         of_stack: physical_id.is_some() && physical_id == event.stack_id,
+        repeats: event.detailed_status == Some(sdk::DetailedStatus::ConfigurationComplete),
         name: word(event.logical_resource_id),
         kind: word(event.resource_type),
         status: Status::new(word(event.resource_status)),

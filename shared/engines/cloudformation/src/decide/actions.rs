@@ -98,7 +98,10 @@ pub(super) fn gather(changes: &Changes, level: &Level<'_>, actions: &mut Actions
     }
     for (name, versions) in described {
         let Some(mut action) = merge(name, &versions, level) else { continue };
-        if let Some(nested) = changes.nested.get(name) {
+        if changes.sealed && action.verb == Verb::Update && kinds::is_stack(&action.resource_type) {
+            // Anything may happen inside it.
+            (action.verb, action.data) = (Verb::MayReplace, Some(Data::Lost));
+        } else if let Some(nested) = changes.nested.get(name) {
             let count = actions.len();
             gather(nested, &level.nested(name), actions);
             let mut details = versions.iter().flat_map(|change| &change.details);

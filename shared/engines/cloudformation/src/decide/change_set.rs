@@ -81,6 +81,8 @@ pub(crate) struct Changes {
     pub(crate) valued: Vec<Change>,
     /// Those of nested stacks, by logical name.
     pub(crate) nested: BTreeMap<String, Changes>,
+    /// Whether it was made without looking into nested stacks.
+    pub(crate) sealed: bool,
 }
 
 /// A JSON pointer into a resource, in the form that plans and drift reports use.

@@ -9,9 +9,10 @@ use stackhook_domain::plan::{Difference, Outputs, Value, Verb};
 
 use super::actions::Level;
 use super::forecast::Movers;
+use super::kinds;
 use super::secrecy::Secrecy;
 use super::settings::difference;
-use super::side::Side;
+use super::side::{Mention, Side, mentions};
 use super::stack::{Output, Stack};
 use crate::model::Template;
 
@@ -160,6 +161,22 @@ impl SecretOutputs {
         Self {
             fed: fed.map(|(name, _)| name.clone()).collect(),
             near: template.users_of(secrecy.parameters()).outputs,
+        }
+    }
+
+    /// No mask can find the `unknown` secrets, so an output also counts as fed by them when it
+    /// comes from a nested stack or custom resource, which can hand back whatever it was given.
+    pub(super) fn add_unknown(&mut self, template: &Template, unknown: &BTreeSet<String>) {
+        let users = template.users_of(unknown).resources;
+        let echoes = |mention: Mention<'_>| {
+            let Mention::Attribute(name, _) = mention else { return false };
+            let kind = template.resources.get(name).map_or("", |resource| &resource.kind);
+            users.contains(name) && (kinds::is_stack(kind) || kinds::is_custom(kind))
+        };
+        for (name, output) in &template.outputs {
+            if mentions(&output.value).into_iter().any(&echoes) {
+                self.fed.insert(name.clone());
+            }
         }
     }
 

@@ -139,7 +139,9 @@ impl Facts<'_> {
         let actions = actions.into_values().collect();
         let mut plan = Plan { effect, actions, settings, outputs, warnings };
         self.make_presentable(&mut plan);
-        let secret_outputs = SecretOutputs::of(&self.package.template, &level.secrecy);
+        let mut secret_outputs = SecretOutputs::of(&self.package.template, &level.secrecy);
+        let kept = level.secrecy.parameters().intersection(&self.spec.keep_parameters);
+        secret_outputs.add_unknown(&self.package.template, &kept.cloned().collect());
         Drawn { plan, threats, guessed, secret_outputs, sets_policy }
     }
 
@@ -228,6 +230,13 @@ impl Facts<'_> {
                     ));
                 }
             }
+        }
+        if matches!(&self.evidence, Evidence::Changes { changes, .. } if changes.sealed) {
+            warnings.push(
+                "CloudFormation failed to plan a nested stack, so none is opened up. Each one may \
+                 replace or delete what it holds, or fail in the apply."
+                    .to_owned(),
+            );
         }
         let asks_its_name =
             |condition| mentions(condition).contains(&Mention::Name("AWS::StackName"));

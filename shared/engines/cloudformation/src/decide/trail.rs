@@ -20,6 +20,8 @@ pub(crate) struct Event {
     pub(crate) at: i64,
     /// Whether it is about the stack itself.
     pub(crate) of_stack: bool,
+    /// Whether it only repeats the status, to say that the configuration is complete.
+    pub(crate) repeats: bool,
     pub(crate) name: String,
     pub(crate) kind: String,
     pub(crate) physical_id: Option<String>,
@@ -32,6 +34,7 @@ impl Event {
     /// Whether the operation that was started with `token` begins here.
     pub(crate) fn starts(&self, token: &str, statuses: &[&str]) -> bool {
         self.of_stack
+            && !self.repeats
             && self.token.as_deref() == Some(token)
             && statuses.contains(&self.status.as_str())
     }
@@ -124,6 +127,7 @@ pub(crate) fn culprit(events: &[Event]) -> Option<(&Event, Option<&str>)> {
 
 /// What the stack itself said, for a failure that is no resource's, such as an alarm.
 pub(crate) fn stack_reason(events: &[Event]) -> Option<&str> {
-    let reasons = events.iter().filter(|event| event.of_stack).filter_map(|e| e.reason.as_deref());
+    let reasons =
+        events.iter().filter(|e| e.of_stack && !e.repeats).filter_map(|e| e.reason.as_deref());
     reasons.into_iter().find(|why| *why != USER_INITIATED)
 }

@@ -95,6 +95,7 @@ impl Work<'_> {
                 creates: live.is_none(),
                 // The wreck still holds the names that the new stack will have.
                 validates: subject.remains.is_empty(),
+                opens_nested: !draft.sealed,
                 description: &description,
                 spec: &self.spec,
                 package,
@@ -102,7 +103,13 @@ impl Work<'_> {
                 options: &wanted.options(),
             };
             match self.api.propose(&at, &proposal).await {
-                Ok(()) => made = self.api.change_set(&at).await?,
+                Ok(()) => {
+                    made = self.api.change_set(&at).await?;
+                    if made.is_none() {
+                        // The read may be stale, and so would those of a clean-up be.
+                        return Ok(poll(State::Drafting(Draft { proposed: true, ..draft })));
+                    }
+                }
                 Err(fault)
                     if is_wrong_status(&fault) || fault.says("already exists and cannot") => {}
                 Err(Fault::Permanent { text, .. }) => return self.rejected(subject, text).await,
@@ -117,7 +124,13 @@ impl Work<'_> {
             Progress::Executed | Progress::Void => self.start_over(draft, place).await,
             Progress::Available | Progress::Empty => self.review(subject, set).await,
             Progress::Failed(reason) => {
+                let is_nested = blamed(reason).is_some_and(|blamed| blamed != set.id);
                 let (reason, objections) = self.root_cause(&set, reason).await?;
+                // CloudFormation cannot plan some sound nested stacks, such as one that
+                // selects from a sibling's output.
+                if is_nested && objections.is_empty() && !draft.sealed {
+                    return self.start_over(Draft { sealed: true, ..draft }, place).await;
+                }
                 self.rejected(subject, explain_failure(&reason, &objections)).await
             }
         }
@@ -212,7 +225,12 @@ impl Work<'_> {
             return Ok(poll(State::Drafting(draft)));
         }
         let agreed = draft.agreed && place == Place::Real;
-        Ok(act(State::Drafting(Draft { place, agreed, ..Draft::after(draft.round) })))
+        Ok(act(State::Drafting(Draft {
+            place,
+            agreed,
+            sealed: draft.sealed,
+            ..Draft::after(draft.round)
+        })))
     }
 }
 

@@ -6,7 +6,7 @@ use stackhook_aws::{Fault, Masker};
 use stackhook_driver::ports::engine::{Directive, Live, Outcome, Step};
 
 use super::state::{Aim, Draft, Finish, Interruption, State, Task, Watch};
-use super::{Work, act, failed, poll};
+use super::{Maskers, Work, act, failed, poll};
 use crate::api::is_wrong_status;
 use crate::decide::change_set::Progress;
 use crate::decide::ending::{Verdict, judge, way_forward};
@@ -112,14 +112,14 @@ impl Work<'_> {
 
         let deployed =
             if let Aim::Deploy(finish) = aim { Some(&finish.memo.outside) } else { None };
-        let masker = self.masker(deployed).await?;
+        let Maskers { outputs, events: masker } = self.maskers(deployed).await?;
         trail.iter_mut().for_each(|trail| conceal(&mut trail.events, masker.as_ref()));
         let log = trail.iter().flat_map(|trail| &trail.events).map(Event::line).collect();
         let outcome = match (verdict, aim) {
             (Verdict::Succeeded, Aim::Deploy(finish)) => {
                 let warnings = trail.iter().flat_map(|t| t.left_behind(masker.as_ref())).collect();
                 let live = Live { warnings, log, ..Live::default() };
-                self.finish(&stack, finish.clone(), masker.as_ref(), live).await?
+                self.finish(&stack, finish.clone(), outputs.as_ref(), live).await?
             }
             (Verdict::Succeeded, Aim::Remove) => Outcome::Deleted { log },
             (Verdict::Succeeded, _) if order == Directive::Stop => Outcome::Stopped,
@@ -198,7 +198,7 @@ impl Work<'_> {
         let Some(stack) = stack.filter(|stack| stack.mark() == *planned) else {
             return Ok(act(State::Drafting(Draft::after(round))));
         };
-        let masker = self.masker(Some(&finish.memo.outside)).await?;
+        let masker = self.maskers(Some(&finish.memo.outside)).await?.outputs;
         Ok(Step::Ended(self.finish(&stack, finish, masker.as_ref(), Live::default()).await?))
     }
 

@@ -100,6 +100,14 @@ impl Engine for CloudFormation {
     }
 }
 
+/// Each is `None` if a secret that it would have to mask can no longer be had.
+struct Maskers {
+    /// Outputs can hold only what is deployed.
+    outputs: Option<Masker>,
+    /// Events can also quote what was deployed before.
+    events: Option<Masker>,
+}
+
 /// One step of one job.
 struct Work<'a> {
     engine: &'a CloudFormation,
@@ -173,19 +181,21 @@ impl Work<'_> {
         Wanted::new(&self.spec, template, live, &lookup)
     }
 
-    /// Masks the secrets of a stack that was `deployed` with these versions, if all can be had.
-    async fn masker(&self, deployed: Option<&Versions>) -> Result<Option<Masker>, Fault> {
+    /// Masks the secrets of the last apply, and of one that has `deployed` these versions.
+    async fn maskers(&self, deployed: Option<&Versions>) -> Result<Maskers, Fault> {
         let secrets: Vec<_> = self.spec.references().filter(|one| one.is_secret()).collect();
         let mut outside = match Outside::look_up(&self.api.0, &secrets).await {
             Err(Fault::Permanent { .. }) => Outside::default(),
             other => other?,
         };
         let earlier = self.memo.as_ref().map(|memo| &memo.outside);
-        let mut complete = true;
+        let (mut has_latest, mut has_all) = (true, true);
         for versions in earlier.into_iter().chain(deployed) {
-            complete = outside.recall(&self.api.0, versions).await?;
+            has_latest = outside.recall(&self.api.0, versions).await?;
+            has_all &= has_latest;
         }
-        Ok(complete.then(|| outside.masker().clone()))
+        let masker = || outside.masker().clone();
+        Ok(Maskers { outputs: has_latest.then(masker), events: has_all.then(masker) })
     }
 
     /// A call can quote only the secrets that this step has sent.

@@ -33,7 +33,7 @@ impl Work<'_> {
             }
         }
         if !in_use.is_empty() {
-            let masker = self.masker(None).await?.unwrap_or_default();
+            let masker = self.maskers(None).await?.outputs.unwrap_or_default();
             in_use = in_use.iter().map(|text| masker.mask(text)).collect();
             if deletes {
                 return Err(Fault::permanent(in_use.join(" ")));

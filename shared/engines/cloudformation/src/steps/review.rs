@@ -47,7 +47,7 @@ impl Work<'_> {
             let Some(changes) = self.changes(Some(&at.stack), &at.name, set).await? else {
                 return self.start_over(draft, draft.place).await;
             };
-            Evidence::Changes { changes, parameters }
+            Evidence::Changes { changes: Changes { sealed: draft.sealed, ..changes }, parameters }
         };
         let Drawn { plan, secret_outputs, sets_policy, .. } = self.draw(subject, evidence).await?;
 

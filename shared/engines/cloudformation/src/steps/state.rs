@@ -42,6 +42,8 @@ pub(super) struct Draft {
     pub(super) proposed: bool,
     /// Whether the driver has agreed to the stack's creation already.
     pub(super) agreed: bool,
+    /// Whether its nested stacks are left unopened, since CloudFormation failed to plan one.
+    pub(super) sealed: bool,
 }
 
 impl Draft {

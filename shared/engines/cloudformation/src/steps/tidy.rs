@@ -33,7 +33,7 @@ impl Work<'_> {
         let found = self.api.stack(&at.stack).await?;
         if let Some(empty) = found.filter(|stack| stack.status.is(Status::EMPTY)) {
             // Someone else may be about to create the real stack from a change set of theirs.
-            if !(is_real && self.api.has_change_sets(&empty.id).await?) {
+            if !(is_real && self.api.has_other_change_sets(&empty.id, &at.name).await?) {
                 self.api.delete(&empty.id, &names.request("tidy", &empty.id)).await?;
             }
         }

@@ -52,6 +52,16 @@ fn another_operation_is_never_taken_for_ours() {
 }
 
 #[test]
+fn a_repeated_status_starts_no_operation() {
+    let start = Event {
+        token: Some("ours".to_owned()),
+        ..trail(&["- CREATE_IN_PROGRESS"]).events.remove(0)
+    };
+    assert!(start.starts("ours", Operation::Execute.starts()));
+    assert!(!Event { repeats: true, ..start }.starts("ours", Operation::Execute.starts()));
+}
+
+#[test]
 fn a_deletion_that_is_called_off_is_a_failure() {
     let before = mark("CREATE_COMPLETE", 1);
     let trail = trail(&["- DELETE_IN_PROGRESS", "- CREATE_COMPLETE Export in use"]);

@@ -100,6 +100,13 @@ fn nested_stacks_are_opened_and_untouched_ones_left_out() {
 }
 
 #[test]
+fn a_nested_stack_that_could_not_be_opened_may_lose_data() {
+    let plain = vec![change("Modify/False", "Child", "CloudFormation::Stack")];
+    let plan = queues().plan(evidence(Changes { plain, sealed: true, ..Changes::default() }));
+    assert!(plan.starts_with("Update\nMayReplace Child Lost\n! "), "{plan}");
+}
+
+#[test]
 fn a_new_stack_shows_its_real_name_and_the_applied_artifacts() {
     let context =
         format!(r#"{{"Properties": {{"Name": "{SCRATCH}-a", "Key": "artifacts/plan/x"}}}}"#);

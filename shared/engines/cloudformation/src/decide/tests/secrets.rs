@@ -114,4 +114,9 @@ Resources:";
         (vec!["Name".to_owned()], 2)
     );
     assert!(secret.sift(&case.stack, None).0.is_empty());
+
+    let mut kept = case.output("Relayed", "never read", None);
+    kept.spec.keep_parameters.insert("Password".to_owned());
+    let (stored, _) = kept.draw(listed(&[])).secret_outputs.sift(&kept.stack, Some(&kept.masker()));
+    assert_eq!(stored.into_keys().collect::<Vec<_>>(), ["Name"]);
 }
