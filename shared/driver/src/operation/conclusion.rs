@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use stackhook_domain::ids::{Identity, InstanceId, Sha};
-use stackhook_domain::plan::{Outputs, Plan};
+use stackhook_domain::plan::{Outputs, Plan, Value};
 use stackhook_domain::time::Timestamp;
 
 use super::stint::Stint;
@@ -57,7 +57,8 @@ impl Conclusion {
         };
         let (ending, observed, log) = match (phase, outcome, plan) {
             (Phase::Withdrawing(ending), ..) => (ending.clone(), Observed::Nothing, Vec::new()),
-            (_, Outcome::Live(mut live), Some(plan)) => {
+            (_, Outcome::Live(mut live), Some(mut plan)) => {
+                reveal_outputs(&mut plan, &live.outputs);
                 let log = std::mem::take(&mut live.log);
                 (applied(plan, &live.warnings), Observed::Live(live), log)
             }
@@ -75,6 +76,17 @@ impl Conclusion {
         };
         Self { ending, observed, log }
     }
+}
+
+/// Puts the real values in place of those that only the apply could tell.
+fn reveal_outputs(plan: &mut Plan, outputs: &Outputs) {
+    for output in plan.outputs.iter_mut().filter(|output| output.after == Value::Unknown) {
+        if let Some(value) = outputs.get(&output.path) {
+            output.after = Value::Text(value.clone());
+        }
+    }
+    plan.outputs
+        .retain(|output| !matches!(output.after, Value::Text(_)) || output.before != output.after);
 }
 
 impl Stint<'_> {

@@ -37,6 +37,7 @@ async fn a_request_is_planned_and_its_merge_creates_the_stack() -> Result<()> {
     assert_eq!(world.queue_timeout(&stack).await?, 30);
     let report = request.comment_with("Applied").await?;
     assert_eq!(report.id, plan.id);
+    assert!(report.body.contains(&world.outputs(&stack).await?["Url"]), "{}", report.body);
     Ok(())
 }
 

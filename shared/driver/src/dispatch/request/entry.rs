@@ -220,12 +220,14 @@ impl Entry {
             Ending::Failed { cause, .. } => Some(Err(cause)),
             _ => None,
         };
-        if let Some((question, plan)) = self.asked.take().zip(plan) {
+        let answered = self.asked.take().zip(plan);
+        let next = if answered.is_some() { State::Answered } else { State::Undecided };
+        if let Some((question, plan)) = answered {
             let plan = plan.map(|plan| self.annotated(plan, question));
             self.answer = Some(Answer { question, plan, shown: None });
         }
         if self.state == State::Planning {
-            self.state = State::Undecided;
+            self.state = next;
         }
     }
 
