@@ -8,13 +8,11 @@ const MAX_INLINE: usize = 200;
 
 /// `text` as a code span on one line.
 pub fn code(text: &str) -> String {
-    let text = cut(&one_line(text), MAX_INLINE);
+    let text = without_fences(&cut(&one_line(text), MAX_INLINE));
     if text.trim().is_empty() {
         return "` `".to_owned();
     }
-    let ticks = "`".repeat(longest_backtick_run(&text) + 1);
-    let pad = if ticks.len() > 1 { " " } else { "" };
-    format!("{ticks}{pad}{text}{pad}{ticks}")
+    if text.contains('`') { format!("`` {text} ``") } else { format!("`{text}`") }
 }
 
 /// Markdown made fit for a table cell, where `|` ends the cell even inside code.
@@ -46,8 +44,7 @@ impl Block {
     /// Adds `text`, with `mark` before each of its lines.
     pub fn push(&mut self, mark: &str, text: &str) {
         for line in text.lines() {
-            // Older GitLab finds a fence's end by three backticks anywhere.
-            let line = one_line(line).replace("``", "`\u{200b}`\u{200b}");
+            let line = without_fences(&one_line(line));
             _ = writeln!(self.0, "{mark}{line}");
         }
     }
@@ -99,6 +96,7 @@ pub fn some_of<'a>(names: impl IntoIterator<Item = &'a str>, shown: usize) -> St
     }
 }
 
-fn longest_backtick_run(text: &str) -> usize {
-    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+/// Keeps backticks apart. Older GitLab takes three in a row for a fence, wherever they are.
+fn without_fences(text: &str) -> String {
+    text.replace("``", "`\u{200b}`\u{200b}")
 }
