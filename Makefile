@@ -2,7 +2,6 @@
 # .local/tools, or under STACKHOOK_TOOLS. docs/testing.md has the details.
 
 PROFILE ?= dev
-FORGE ?= gitea
 PYTHON ?= python3
 
 tools := $(or $(STACKHOOK_TOOLS),.local/tools)
@@ -22,10 +21,10 @@ tools:
 	@$(install) emulator gitea
 
 demo: tools build ## Play request, plan, merge, apply and drift in a world of its own
-	@$(world) demo --forge $(FORGE)
+	@$(world) demo --forge $(or $(FORGE),gitea)
 
 dev: tools build ## Start the local world (FORGE=github or gitlab, PROFILE=release)
-	@$(world) up --forge $(FORGE)
+	@$(world) up --forge $(or $(FORGE),gitea)
 
 down: ## Stop it
 	@for world in "$(target)"/*/stackhook-world; do if [ -x "$$world" ]; then exec "$$world" down; fi; done
@@ -43,9 +42,10 @@ test: tools lint ## Lint, and run the tests
 	@$(install) clients
 	STACKHOOK_TEST_FORGE=$(FORGE) cargo test --locked --workspace -- --skip slow_tools::
 
-test-full: tools ## Run the tests that need slow outside tools
+test-full: tools ## Run the slow tests, and those that need slow outside tools
 	@$(install) sam
 	cargo test --locked --workspace --test e2e -- slow_tools::
+	STACKHOOK_TEST_FORGE=gitea cargo test --locked --workspace --test e2e -- many_people:: --skip slow_tools::
 
 simulate: ## Play seeded storms of faults (SEEDS=how many; SEED=one to replay)
 	cargo run --locked --profile simulation -p stackhook-simulation -- \

@@ -7,7 +7,7 @@ use stackhook_world::harness::{APPLY, MAIN, State, World};
 
 #[tokio::test]
 async fn status_follows_an_instance_through_success_failure_and_a_broken_config() -> Result<()> {
-    let repo = World::shared().await?.repository("status").await?;
+    let repo = World::quick().await?.repository("status").await?;
     let commit = repo.deploy(&[("stackhook.yaml", CONFIG), ("queue.yaml", &queue(30))]).await?;
 
     let status = async |state: &str| {
@@ -37,7 +37,7 @@ async fn status_follows_an_instance_through_success_failure_and_a_broken_config(
 
 #[tokio::test]
 async fn drift_gives_the_property_and_an_exit_code_of_its_own() -> Result<()> {
-    let world = World::shared().await?;
+    let world = World::quick().await?;
     let repo = world.repository("scan").await?;
     repo.deploy(&[("stackhook.yaml", CONFIG), ("queue.yaml", &queue(30))]).await?;
     world.settle().await?;
@@ -60,7 +60,7 @@ async fn drift_gives_the_property_and_an_exit_code_of_its_own() -> Result<()> {
 
 #[tokio::test]
 async fn what_cannot_be_found_is_named_with_what_to_do() -> Result<()> {
-    let repo = World::shared().await?.repository("unknown").await?;
+    let repo = World::quick().await?.repository("unknown").await?;
     let refusal = async |arguments: &[&str], cause: &str| {
         for verb in ["status", "drift"] {
             let output = repo.cli(&[&[verb], arguments].concat()).await?;

@@ -45,17 +45,31 @@ impl World {
     ///
     /// With `STACKHOOK_TEST_WORLD=.local` it is the one that `make dev` started.
     pub async fn shared() -> Result<Self> {
+        Self::shared_or_on(ForgeKind::Gitea).await
+    }
+
+    /// The same, for tests in which the forge is beside the point. Unless one is chosen they get the
+    /// GitHub stand-in, since most of a test's time on Gitea is Gitea's.
+    pub async fn quick() -> Result<Self> {
+        Self::shared_or_on(ForgeKind::Github).await
+    }
+
+    async fn shared_or_on(default: ForgeKind) -> Result<Self> {
         match setting("STACKHOOK_TEST_WORLD") {
             Some(folder) => Self::seated(Description::load(&checkout().join(folder))?).await,
-            None => Self::shared_on(Self::test_forge()?).await,
+            None => Self::shared_on(Self::chosen_forge()?.unwrap_or(default)).await,
         }
     }
 
     /// The forge for tests that work on any: `STACKHOOK_TEST_FORGE`, or Gitea.
     pub fn test_forge() -> Result<ForgeKind> {
-        let forge = setting("STACKHOOK_TEST_FORGE").unwrap_or_else(|| "gitea".into());
-        ForgeKind::from_str(&forge, true)
-            .map_err(|_| anyhow!("STACKHOOK_TEST_FORGE is {forge}, not gitea, github or gitlab"))
+        Ok(Self::chosen_forge()?.unwrap_or(ForgeKind::Gitea))
+    }
+
+    fn chosen_forge() -> Result<Option<ForgeKind>> {
+        let Some(forge) = setting("STACKHOOK_TEST_FORGE") else { return Ok(None) };
+        let unknown = |_| anyhow!("STACKHOOK_TEST_FORGE is {forge}, not gitea, github or gitlab");
+        ForgeKind::from_str(&forge, true).map(Some).map_err(unknown)
     }
 
     /// The world that tests of one forge share.

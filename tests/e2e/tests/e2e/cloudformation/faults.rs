@@ -44,7 +44,7 @@ async fn a_stale_success_is_not_taken_for_ours() -> Result<()> {
 
 /// Applies `count` stacks while every third call is throttled.
 async fn all_apply_while_throttled(count: usize) -> Result<()> {
-    let world = World::shared().await?.with_patience(std::time::Duration::from_secs(900));
+    let world = World::quick().await?.with_patience(std::time::Duration::from_secs(900));
     let repo = world.repository("throttled").await?;
     let yaml = config(&[])
         .replace("    cloudformation:", "    for_each: tenants/*\n    cloudformation:")

@@ -49,7 +49,7 @@ struct App {
 
 impl App {
     async fn new(purpose: &str) -> Result<Self> {
-        Self::on(World::shared().await?, purpose).await
+        Self::on(World::quick().await?, purpose).await
     }
 
     async fn on(world: World, purpose: &str) -> Result<Self> {

@@ -72,7 +72,11 @@ Resources:
 #[tokio::test]
 async fn code_is_zipped_for_sam_and_uploaded_only_when_it_changes() -> Result<()> {
     // A world of its own, so that every upload is this test's.
-    let app = App::on(World::start(WorldOptions::new(World::test_forge()?)).await?, "sam").await?;
+    let app = App::on(
+        World::start(WorldOptions::new(stackhook_world::harness::ForgeKind::Github)).await?,
+        "sam",
+    )
+    .await?;
     let yaml = config(&["capabilities: [CAPABILITY_IAM, CAPABILITY_AUTO_EXPAND]"]);
     let code = |answer| format!("def handle(event, context):\n    return {answer}\n");
     let plan =
@@ -135,7 +139,8 @@ async fn a_jinja_template_is_rendered_with_its_vars() -> Result<()> {
 async fn a_remote_template_must_be_allowed_and_match_its_digest() -> Result<()> {
     const BODY: &str = "Resources:\n  Queue:\n    Type: AWS::SQS::Queue\n";
     const SHA256: &str = "0071aa9fcc9c93295a97e97933275c4d1e5903b4be5f1dea2f444669d63eaf3c";
-    let options = WorldOptions::new(World::test_forge()?).parameter("TemplateBuckets", "templates");
+    let options = WorldOptions::new(stackhook_world::harness::ForgeKind::Github)
+        .parameter("TemplateBuckets", "templates");
     let app = App::on(World::start(options).await?, "remote").await?;
     let s3 = aws_sdk_s3::Client::new(app.world.sdk_config());
     s3.create_bucket().bucket("templates").send().await?;

@@ -53,7 +53,7 @@ async fn an_output_that_the_same_request_adds_is_unknown_and_then_real() -> Resu
 async fn a_dependent_whose_inputs_come_out_the_same_costs_no_call() -> Result<()> {
     let config = format!("{CONFIG}{}", relay("user", &timeout_of("queue")));
     let upstream = |timeout| format!("{}  Timeout: {{ Value: 77 }}\n", queue(timeout));
-    let repo = World::shared().await?.repository("same-inputs").await?;
+    let repo = World::quick().await?.repository("same-inputs").await?;
     let files =
         [("stackhook.yaml", &*config), ("queue.yaml", &upstream(30)), ("relay.yaml", RELAY)];
     repo.deploy(&files).await?;
@@ -78,7 +78,7 @@ async fn an_import_orders_the_stacks_and_their_removal_runs_backwards() -> Resul
     let importer = queue(30).replace("30", "{ 'Fn::ImportValue': $REPO-z-timeout }");
     let rules = "rules:\n  - removed: delete\n";
     let config = stackhook_world::harness::samples::config(&["a", "z"]) + rules;
-    let repo = World::shared().await?.repository("imports").await?;
+    let repo = World::quick().await?.repository("imports").await?;
 
     let files = [("stackhook.yaml", &*config), ("a.yaml", &importer), ("z.yaml", &exporter)];
     let request = repo.propose(&files).await?;

@@ -11,7 +11,7 @@ async fn queue_name(repo: &Repo) -> Result<String> {
 
 #[tokio::test]
 async fn a_loss_of_data_goes_ahead_only_if_it_was_shown_or_is_confirmed() -> Result<()> {
-    let repo = World::shared().await?.repository("confirm").await?;
+    let repo = World::quick().await?.repository("confirm").await?;
     repo.deploy(&[("stackhook.yaml", CONFIG), ("queue.yaml", &named_queue("one"))]).await?;
 
     let request = repo.propose(&[("queue.yaml", &named_queue("two"))]).await?;
@@ -99,7 +99,7 @@ stacks:
 rules:
   - removed: delete
 ";
-    let repo = World::shared().await?.repository("vanished").await?;
+    let repo = World::quick().await?.repository("vanished").await?;
     let files =
         [("stackhook.yaml", config), ("relay.yaml", RELAY), ("tenants/acme.yaml", "Timeout: 30\n")];
     repo.deploy(&files).await?;

@@ -65,7 +65,7 @@ fn named_queue(name: &str) -> String {
 
 /// A repository with `config`, whose `queue.yaml` is live with a time-out of 30.
 async fn deployed(purpose: &str, config: &str) -> Result<Repo> {
-    let repo = World::shared().await?.repository(purpose).await?;
+    let repo = World::quick().await?.repository(purpose).await?;
     let files = [("stackhook.yaml", CONFIG), ("queue.yaml", &queue(30)), ("relay.yaml", RELAY)];
     if config.starts_with(CONFIG) {
         // The rules come afterwards, so that they do not hold up the first deployment.

@@ -13,7 +13,7 @@ async fn create_by_hand(repo: &Repo, stack: &str) -> Result<()> {
 
 #[tokio::test]
 async fn a_live_stack_is_adopted_silently_only_if_nothing_would_change() -> Result<()> {
-    let repo = World::shared().await?.repository("adopt").await?;
+    let repo = World::quick().await?.repository("adopt").await?;
     create_by_hand(&repo, "same").await?;
     create_by_hand(&repo, "other").await?;
     let since = mark(&repo).await?;

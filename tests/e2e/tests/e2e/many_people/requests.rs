@@ -28,7 +28,7 @@ async fn no_change_set_is_left(repo: &Repo) -> Result<()> {
 #[tokio::test]
 async fn a_plan_never_undoes_what_others_merged_in_any_merge_style() -> Result<()> {
     let names = ["merge", "squash", "rebase"];
-    let repo = World::shared().await?.repository("as-merged").await?;
+    let repo = World::quick().await?.repository("as-merged").await?;
     let (config, template) = (config(&names), queue(30));
     let paths = names.map(|name| format!("{name}.yaml"));
     let files: Vec<_> = paths.iter().map(|path| (&**path, &*template)).collect();
@@ -155,7 +155,7 @@ async fn a_folder_with_spaces_and_accents_is_as_any_other() -> Result<()> {
     let config = "version: 1\ninclude: [équipes/*/stackhook.yaml]\n";
     let folder = "équipes/Café du coin";
     let (included, template) = (format!("{folder}/stackhook.yaml"), format!("{folder}/queue.yaml"));
-    let repo = World::shared().await?.repository("accents").await?;
+    let repo = World::quick().await?.repository("accents").await?;
     let entries = CONFIG.replace("version: 1\n", "");
     repo.deploy(&[("stackhook.yaml", config), (&included, &entries), (&template, &queue(30))])
         .await?;
