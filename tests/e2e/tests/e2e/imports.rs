@@ -9,10 +9,11 @@ use stackhook_world::process::output_of;
 use stackhook_world::tools::checkout;
 
 /// A crate may import only crates of earlier layers.
-const LAYERS: [&[&str]; 6] = [
+const LAYERS: [&[&str]; 7] = [
     &["domain"],
     &["driver", "hooks"],
-    &["store", "forge", "cloudformation"],
+    &["store", "forge", "aws"],
+    &["cloudformation"],
     &["engines", "runtime"],
     &["webhook", "dispatch", "planner", "applier", "scheduler", "stackhook"],
     &["world", "simulation", "e2e"],
