@@ -70,6 +70,14 @@ impl OperationId {
         token
     }
 
+    /// The object with what its tool printed, if it runs one.
+    pub(crate) fn log(self, repo: &Repo) -> String {
+        match self {
+            Self::Plan(token) => format!("plans/{repo}/{token}.log"),
+            Self::Apply(token) => format!("applies/{repo}/{token}.log"),
+        }
+    }
+
     /// The object with its whole plan, outputs and log.
     pub(crate) fn result(self, repo: &Repo) -> String {
         match self {

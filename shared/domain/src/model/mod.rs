@@ -4,6 +4,7 @@ mod cache;
 mod files;
 pub(crate) mod glob;
 pub mod path;
+mod site;
 
 use std::collections::BTreeSet;
 
@@ -12,6 +13,7 @@ pub(crate) use files::Usage;
 pub use files::{
     FileRef, Files, FolderRef, Found, MAX_LFS_POINTER_BYTES, MAX_SOURCE_BYTES, is_lfs_pointer,
 };
+pub use site::{Cluster, Site};
 
 use crate::expr::Expr;
 use crate::ids::InstanceId;
@@ -34,6 +36,11 @@ pub trait Model: Send + Sync {
     /// Its key in a stack's entry, such as `cloudformation`.
     fn key(&self) -> &'static str;
 
+    /// Whether it runs as a job, and so is told of its target's [`Site`].
+    fn runs_as_job(&self) -> bool {
+        false
+    }
+
     /// Reads one instance. It is called again once the files that it asked for are loaded.
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection>;
 }
@@ -54,6 +61,10 @@ pub struct Entry<'a> {
     pub account: &'a str,
     /// The region that it goes to.
     pub region: &'a str,
+    /// What a review environment puts after the physical name, such as `-r12`. Otherwise empty.
+    pub suffix: &'a str,
+    /// Where its jobs run. Empty unless the engine [runs as a job](Model::runs_as_job).
+    pub site: &'a Site,
     /// The folder that the block's paths are relative to; empty for the root.
     pub folder: &'a str,
     /// Expands other documents, such as parameter files.

@@ -13,7 +13,7 @@ use crate::config::targets::{self, Targets};
 use crate::expr::Expr;
 use crate::ids::{Identity, InstanceId};
 use crate::model::glob::{Glob, Hidden};
-use crate::model::{Checked, Entry, Expander, Files, Found, Inspection, Usage};
+use crate::model::{Checked, Entry, Expander, Files, Found, Inspection, Site, Usage};
 use crate::problem::{Location, Problem, Problems, quoted};
 use crate::tree::Tree;
 use crate::yaml::Node;
@@ -167,8 +167,9 @@ impl Inspector<'_> {
         scope.trail.borrow_mut().values.clear();
         let uses_before = scope.trail.borrow().uses.len();
         let Scope { account, region, .. } = *scope;
+        let (folder, suffix, site) = (stack.folder(), "", &Site::default());
         let entry =
-            Entry { block: &block, id, account, region, folder: stack.folder(), expander: scope };
+            Entry { block: &block, id, account, region, suffix, site, folder, expander: scope };
         let inspection = model.inspect(&entry, files)?;
 
         let mut trail = scope.trail.borrow_mut();

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::instance::Version;
 use crate::names::{self, OperationId, RunId};
 use crate::operation::{self, Ending, Operation, Order, Signal, Task};
-use crate::ports::engine::{Desired, Purpose};
+use crate::ports::engine::{Desired, Mode, Purpose};
 use crate::ports::store::Written;
 use crate::record::{Stowed, created, notify, state_of, update};
 
@@ -291,5 +291,5 @@ async fn order(
         Task::Change(_) => OperationId::Apply(token.finish()),
     };
     let (run, identity, task) = (cx.run.clone(), identity.clone(), assignment.task.clone());
-    Ok(Ok(Order { id, run, identity, version, task }))
+    Ok(Ok(Order { id, run, identity, version, task, mode: Mode::Change }))
 }

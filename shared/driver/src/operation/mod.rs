@@ -22,7 +22,7 @@ pub use worker::{Worker, WorkerSettings};
 
 use crate::instance::{Origin, Owner, Version};
 use crate::names::{OperationId, RunId};
-use crate::ports::engine::{Opaque, Purpose};
+use crate::ports::engine::{Mode, Opaque, Purpose};
 use crate::record::Record;
 
 /// How long the record of an operation that has ended is kept.
@@ -37,6 +37,8 @@ pub(crate) struct Order {
     pub identity: Identity,
     pub version: Version,
     pub task: Task,
+    #[serde(default)]
+    pub mode: Mode,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -200,6 +200,10 @@ impl<'a> Stint<'a> {
         let job = Job {
             token: &order.id.token().to_string(),
             purpose: order.purpose(),
+            mode: order.mode,
+            repo,
+            log: &order.id.log(repo),
+            deadline: progress.deadline,
             instance: &order.version.instance,
             identity: &order.identity,
             desired,

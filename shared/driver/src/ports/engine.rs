@@ -12,9 +12,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use stackhook_domain::drift::Drift;
-use stackhook_domain::ids::{Identity, InstanceId};
+use stackhook_domain::ids::{Identity, InstanceId, Repo};
 use stackhook_domain::plan::{Outputs, Plan};
 use stackhook_domain::reference::Values;
+use stackhook_domain::time::Timestamp;
 use stackhook_domain::tree::File;
 
 /// An engine's own data. It carries the engine's version number, and never a secret.
@@ -36,6 +37,19 @@ pub enum Purpose {
     CheckDrift,
 }
 
+/// What a plan or an apply compares the desired instance with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Deploys what differs, as the engine usually finds it.
+    #[default]
+    Change,
+    /// Puts back what was changed outside Git. The plan shows live values as `before`.
+    Heal,
+    /// Deploys even if nothing differs, where the engine can, so that secrets and tags are read anew.
+    Redeploy,
+}
+
 /// An instance as one commit wants it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Desired {
@@ -53,6 +67,14 @@ pub struct Job<'a> {
     pub token: &'a str,
     /// What to do.
     pub purpose: Purpose,
+    /// How to plan it.
+    pub mode: Mode,
+    /// The repository that asks for it.
+    pub repo: &'a Repo,
+    /// The key in the bucket under which an engine may stream a tool's log.
+    pub log: &'a str,
+    /// When the driver gives up on it.
+    pub deadline: Timestamp,
     /// The instance's name in the config.
     pub instance: &'a InstanceId,
     /// Where it lives.

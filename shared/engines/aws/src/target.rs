@@ -157,6 +157,11 @@ impl Target {
         }
     }
 
+    /// What a client for any other service is made from.
+    pub fn config(&self) -> &SdkConfig {
+        &self.config
+    }
+
     /// Its CloudFormation.
     pub fn cloudformation(&self) -> &aws_sdk_cloudformation::Client {
         self.cloudformation.get_or_init(|| aws_sdk_cloudformation::Client::new(&self.config))

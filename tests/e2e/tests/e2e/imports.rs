@@ -11,18 +11,18 @@ use stackhook_world::tools::checkout;
 /// A crate may import only crates of earlier layers.
 const LAYERS: [&[&str]; 7] = [
     &["domain"],
-    &["driver", "hooks"],
-    &["store", "forge", "aws"],
-    &["cloudformation"],
+    &["driver", "hooks", "order"],
+    &["store", "forge", "aws", "terraform", "pulumi", "kubernetes"],
+    &["cloudformation", "ecs", "ec2", "jobs"],
     &["engines", "runtime"],
-    &["webhook", "dispatch", "planner", "applier", "scheduler", "stackhook"],
+    &["webhook", "dispatch", "planner", "applier", "scheduler", "stackhook", "job"],
     &["world", "simulation", "e2e"],
 ];
 
 /// What a crate must not link, directly or through others of ours, by the starts of the names.
 const NEVER: [(&str, &[&str]); 7] = [
-    ("domain", &["tokio", "futures", "async-", "aws-", "reqwest", "jiff", "fastrand"]),
-    ("driver", &["tokio", "aws-", "reqwest", "jiff", "fastrand"]),
+    ("domain", &["tokio", "futures", "async-", "aws-", "reqwest", "fastrand"]),
+    ("driver", &["tokio", "aws-", "reqwest", "fastrand"]),
     ("hooks", &["driver", "tokio", "aws-", "reqwest"]),
     ("webhook", &["driver", "reqwest", "aws-sdk-dynamodb", "aws-sdk-s3", "aws-sdk-cloudformation"]),
     ("planner", &["forge"]),

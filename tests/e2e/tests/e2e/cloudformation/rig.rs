@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aws_sdk_cloudformation::Client;
-use stackhook_domain::ids::{Identity, InstanceId};
+use stackhook_domain::ids::{Identity, InstanceId, Repo};
 use stackhook_domain::model::Cache;
 use stackhook_domain::plan::Plan;
+use stackhook_domain::time::Timestamp;
 use stackhook_domain::tree::File;
 use stackhook_domain::workspace::{Home, Resolver};
 use stackhook_driver::ports::engine::{
-    Desired, Directive, Engine, Job, Opaque, Outcome, Purpose, Retry, Sources, Step,
+    Desired, Directive, Engine, Job, Mode, Opaque, Outcome, Purpose, Retry, Sources, Step,
 };
 use stackhook_engines::Settings;
 use stackhook_world::aws::{AwsControl, StandaloneAws};
@@ -161,6 +162,10 @@ impl Operation<'_> {
         let job = Job {
             token: &self.token,
             purpose: self.purpose,
+            mode: Mode::Change,
+            repo: &Repo::new("acme/infra"),
+            log: "applies/acme/infra/log",
+            deadline: Timestamp(u64::MAX),
             instance: &InstanceId::of("app", "default"),
             identity: &self.identity,
             desired: &self.desired,

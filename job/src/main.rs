@@ -1,0 +1,3 @@
+//! The static binary that runs inside a job.
+
+fn main() {}

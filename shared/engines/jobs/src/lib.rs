@@ -1,0 +1,1 @@
+//! Steps the engines that run as CodeBuild jobs.

@@ -1,0 +1,1 @@
+//! What a worker and its job tell each other.
