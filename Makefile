@@ -39,11 +39,11 @@ lint: ## Check the Rust, the Python and the templates
 		--python-executable "$(tools)/conda/bin/python" tests/world/tools
 
 test: tools lint ## Lint, and run the tests
-	@$(install) clients
+	@$(install) clients kubernetes opentofu
 	STACKHOOK_TEST_FORGE=$(FORGE) cargo test --locked --workspace -- --skip slow_tools::
 
 test-full: tools ## Run the slow tests, and those that need slow outside tools
-	@$(install) sam
+	@$(install) sam kubernetes opentofu pulumi terraform
 	cargo test --locked --workspace --test e2e -- slow_tools::
 	STACKHOOK_TEST_FORGE=gitea cargo test --locked --workspace --test e2e -- many_people:: --skip slow_tools::
 

@@ -16,6 +16,14 @@ pub enum Tool {
     Clients,
     /// The SAM CLI.
     Sam,
+    /// OpenTofu, with the providers `local` and `random`.
+    OpenTofu,
+    /// Terraform, with the AWS provider.
+    Terraform,
+    /// Pulumi, and a Python with its SDK.
+    Pulumi,
+    /// kube-apiserver, etcd, kubectl, kustomize and Helm.
+    Kubernetes,
 }
 
 impl Tool {
@@ -26,6 +34,10 @@ impl Tool {
             Self::Lint => "lint",
             Self::Clients => "clients",
             Self::Sam => "sam",
+            Self::OpenTofu => "opentofu",
+            Self::Terraform => "terraform",
+            Self::Pulumi => "pulumi",
+            Self::Kubernetes => "kubernetes",
         }
     }
 

@@ -19,7 +19,23 @@ DEFAULT_TOOLS = HERE.parents[2] / ".local" / "tools"
 OLDEST_PYTHON = (3, 11)
 
 # Any other tool is a virtual environment, pinned by the file NAME.txt beside this one.
-CONDA_PACKAGES = {"gitea": ["gitea==1.25.5"]}
+CONDA_PACKAGES = {
+    "gitea": ["gitea==1.25.5"],
+    "kubernetes": [
+        "kubernetes-server==1.34.3",
+        "kubernetes-client==1.34.3",
+        "etcd==3.4.16",
+        "kustomize==5.8.1",
+        "kubernetes-helm==4.2.0",
+    ],
+    "opentofu": [
+        "opentofu==1.11.5",
+        "terraform-provider-local==2.9.0",
+        "terraform-provider-random==3.9.0",
+    ],
+    "pulumi": ["pulumi-core==3.125.0", "pulumi-sdk-python==3.125.0"],
+    "terraform": ["terraform==1.15.5", "terraform-provider-aws==6.46.0"],
+}
 
 
 def known_tools() -> list[str]:
