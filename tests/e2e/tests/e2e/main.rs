@@ -12,6 +12,7 @@ mod many_people;
 mod offline;
 mod operating;
 mod push_to_stack;
+mod rig;
 mod roles;
 mod servers;
 mod slow_tools;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
@@ -15,10 +15,22 @@ use serde_json::{Map, Value};
 use super::wire::{Answer, Protocol, Request};
 
 /// The services that take forms or JSON. S3 spreads its members over path, headers and body.
-const SERVICES: [&str; 6] = ["cloudformation", "dynamodb", "secretsmanager", "sqs", "ssm", "sts"];
+const SERVICES: [&str; 11] = [
+    "autoscaling",
+    "cloudformation",
+    "codebuild",
+    "codedeploy",
+    "dynamodb",
+    "ecs",
+    "logs",
+    "secretsmanager",
+    "sqs",
+    "ssm",
+    "sts",
+];
 
 #[derive(Default)]
-pub(super) struct ApiModels(HashMap<&'static str, Model>);
+pub(super) struct ApiModels(HashMap<&'static str, (PathBuf, OnceLock<Model>)>);
 
 #[derive(Deserialize)]
 struct Model {
@@ -57,33 +69,36 @@ struct Shape {
 }
 
 impl ApiModels {
-    /// Reads the newest version of each model from botocore's `data` folder.
+    /// Finds the newest version of each model in botocore's `data` folder.
     pub(super) fn load(folder: &Path) -> Result<Self> {
-        let read = |service| -> Result<Model> {
-            let versions =
-                fs::read_dir(folder.join(service))?.flatten().map(|version| version.path());
-            let file = versions.max().context("it has no version")?.join("service-2.json.gz");
-            let mut text = String::new();
-            GzDecoder::new(File::open(file)?).read_to_string(&mut text)?;
-            Ok(serde_json::from_str(&text)?)
-        };
         let models = SERVICES.into_iter().map(|service| {
-            let failed =
-                || format!("cannot read the API model of {service} under {}", folder.display());
-            Ok((service, read(service).with_context(failed)?))
+            let versions = fs::read_dir(folder.join(service)).into_iter().flatten().flatten();
+            let newest = versions.map(|version| version.path()).max().with_context(|| {
+                format!("there is no API model of {service} under {}", folder.display())
+            })?;
+            Ok((service, (newest.join("service-2.json.gz"), OnceLock::new())))
         });
         models.collect::<Result<_>>().map(Self)
     }
 
+    /// A model is read on first use, because most worlds call few services.
+    fn model(&self, service: &str) -> Option<&Model> {
+        let (file, model) = self.0.get(service)?;
+        let read = || -> Result<Model> {
+            let mut text = String::new();
+            GzDecoder::new(File::open(file)?).read_to_string(&mut text)?;
+            Ok(serde_json::from_str(&text)?)
+        };
+        Some(model.get_or_init(|| read().expect("botocore's API model is readable")))
+    }
+
     /// The service's answer to a request that breaks its model.
     pub(super) fn refusal(&self, service: &str, action: &str, request: &Request) -> Option<Answer> {
-        let model = self.0.get(service)?;
+        let model = self.model(service)?;
         let protocol = request.protocol(service);
-        let (input, code) = match protocol {
-            Protocol::Query => (unflatten(&request.body), "ValidationError"),
-            Protocol::Json => (serde_json::from_slice(&request.body).ok()?, "ValidationException"),
-            Protocol::Rest => return None,
-        };
+        let input = request.input(service)?;
+        let code =
+            if protocol == Protocol::Query { "ValidationError" } else { "ValidationException" };
         let Some(operation) = model.operations.get(action) else {
             return Some(Answer::error(
                 protocol,
@@ -101,23 +116,6 @@ impl ApiModels {
         );
         Some(Answer::error(protocol, service, 400, code, &message))
     }
-}
-
-/// Turns `A.member.1.B=x` into nested objects.
-fn unflatten(form: &[u8]) -> Value {
-    let mut root = Value::Object(Map::new());
-    for (name, text) in
-        form_urlencoded::parse(form).filter(|(name, _)| name != "Action" && name != "Version")
-    {
-        let place = name.split('.').fold(&mut root, |place, part| {
-            if !place.is_object() {
-                *place = Value::Object(Map::new());
-            }
-            &mut place[part]
-        });
-        *place = Value::String(text.into_owned());
-    }
-    root
 }
 
 /// A broken rule, and the path to it from the inside out.

@@ -25,6 +25,7 @@ enum Command {
     SetRules { prefix: String, rules: StackRules },
     SetStatus { stack: String, status: String },
     Release { prefix: String },
+    Steer { service: String, order: Value },
 }
 
 /// A client for the proxy's controls.
@@ -102,6 +103,15 @@ impl AwsControl {
         self.send(Command::Release { prefix: prefix.into() }).await
     }
 
+    /// Gives an order to the stand-in for `service`, whose module says which there are.
+    pub(super) async fn steer<T: DeserializeOwned>(
+        &self,
+        service: &str,
+        order: impl Serialize,
+    ) -> Result<T> {
+        self.send(Command::Steer { service: service.into(), order: to_value(order)? }).await
+    }
+
     async fn send<T: DeserializeOwned>(&self, command: Command) -> Result<T> {
         let response = self.client.post(&self.url).json(&command).send().await;
         let response = response.with_context(|| format!("no AWS proxy answers at {}", self.url))?;
@@ -128,6 +138,9 @@ pub(super) async fn obey(proxy: &Proxy, body: &[u8]) -> Result<Value> {
         }
         Command::SetStatus { stack, status } => {
             proxy.cloudformation.set_status(&stack, &status).await.map(Value::from)?
+        }
+        Command::Steer { service, order } => {
+            proxy.service(&service).context("no such service")?.steer(order).await?
         }
         Command::Release { prefix } => {
             proxy.cloudformation.release(&prefix).await.map(Value::from)?

@@ -7,9 +7,11 @@ mod api_model;
 mod calls;
 mod cloudformation;
 mod control;
+mod exchange;
 mod faults;
 mod leading_keys;
 mod proxy;
+mod service;
 mod sessions;
 mod signing;
 mod standalone;
@@ -24,6 +26,11 @@ pub use proxy::{AwsProxy, ProxyConfig};
 pub use standalone::{StandaloneAws, installed_api_models};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// The services that the stand-in serves or wraps, besides CloudFormation.
+fn services() -> Vec<Box<dyn service::Service>> {
+    vec![]
+}
 
 /// Locks a mutex even if a holder panicked, so that one failed request does not end the world.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -19,11 +19,14 @@ use super::api_model::ApiModels;
 use super::calls::{Call, CallLog};
 use super::cloudformation::CloudFormation;
 use super::control::{self, AwsControl};
+use super::exchange::{Caller, Cloud, Exchange};
 use super::faults::{self, Effect, Faults};
 use super::leading_keys::LeadingKeys;
+use super::service::Service;
 use super::sessions::Sessions;
 use super::upstream::Upstream;
 use super::wire::{Answer, Protocol, Request, Scope};
+use crate::ministack::ACCOUNT;
 
 /// Where the proxy listens and forwards.
 #[derive(Clone, Debug)]
@@ -50,6 +53,7 @@ impl AwsProxy {
         let load = move || config.api_models.as_deref().map(ApiModels::load).transpose();
         let proxy = Arc::new(Proxy {
             cloudformation: CloudFormation::new(upstream.clone()),
+            services: super::services(),
             upstream,
             models: tokio::task::spawn_blocking(load).await??.unwrap_or_default(),
             calls: CallLog::default(),
@@ -123,12 +127,17 @@ pub(super) struct Proxy {
     models: ApiModels,
     sessions: Sessions,
     leading_keys: LeadingKeys,
+    services: Vec<Box<dyn Service>>,
     pub cloudformation: CloudFormation,
     pub calls: CallLog,
     pub faults: Faults,
 }
 
 impl Proxy {
+    pub(super) fn service(&self, name: &str) -> Option<&dyn Service> {
+        self.services.iter().map(Box::as_ref).find(|service| service.name() == name)
+    }
+
     async fn answer(&self, request: Request) -> Result<Answer> {
         if request.uri.path() == control::PATH {
             return Ok(match control::obey(self, &request.body).await {
@@ -152,6 +161,8 @@ impl Proxy {
             function: request.app_id(),
             resource: if service == "cloudformation" {
                 self.cloudformation.stack_of(&request)
+            } else if let Some(served) = self.service(service) {
+                request.input(service).and_then(|input| served.resource(&input))
             } else {
                 request.resource(service)
             },
@@ -194,11 +205,43 @@ impl Proxy {
                 .answer(caller, &scope.region, call.resource.as_deref(), &request)
                 .await;
         }
+        if let Some(service) = self.service(&call.service) {
+            return self.hand_over(service, scope, call, request).await;
+        }
         let answer = self.upstream.send(request).await.unwrap_or_else(bad_gateway);
         if call.action == "AssumeRole" {
             self.sessions.learn(&answer);
         }
         answer
+    }
+
+    async fn hand_over(
+        &self,
+        service: &dyn Service,
+        scope: &Scope,
+        call: &Call,
+        request: Request,
+    ) -> Answer {
+        let (name, keys) = (service.name(), self.sessions.keys(&call.access_key));
+        let protocol = request.protocol(name);
+        let exchange = Exchange {
+            service: name,
+            action: call.action.clone(),
+            input: request.input(name).unwrap_or_default(),
+            request,
+            caller: match (&call.role, &keys) {
+                (Some(role), _) => Caller::Role(role.clone()),
+                (None, Some(_)) => Caller::Administrator,
+                (None, None) => Caller::Other,
+            },
+            cloud: Cloud {
+                upstream: self.upstream.clone(),
+                account: keys.map_or_else(|| ACCOUNT.to_owned(), |keys| keys.account),
+                region: scope.region.clone(),
+            },
+        };
+        let answer = service.answer(&exchange).await;
+        answer.unwrap_or_else(|no| Answer::error(protocol, name, no.status, &no.code, &no.message))
     }
 }
 

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode, Uri};
 use quick_xml::escape::escape;
+use serde_json::{Map, Value};
 
 /// A request with its whole body.
 #[derive(Clone)]
@@ -68,6 +69,15 @@ impl Request {
             Protocol::Query
         } else {
             Protocol::Rest
+        }
+    }
+
+    /// The JSON body, or the form as nested objects of strings.
+    pub(super) fn input(&self, service: &str) -> Option<Value> {
+        match self.protocol(service) {
+            Protocol::Query => Some(unflatten(&self.body)),
+            Protocol::Json => serde_json::from_slice(&self.body).ok(),
+            Protocol::Rest => None,
         }
     }
 
@@ -181,6 +191,23 @@ impl Answer {
         *response.headers_mut() = self.headers;
         response
     }
+}
+
+/// Turns `A.member.1.B=x` into nested objects.
+fn unflatten(form: &[u8]) -> Value {
+    let mut root = Value::Object(Map::new());
+    for (name, text) in
+        form_urlencoded::parse(form).filter(|(name, _)| name != "Action" && name != "Version")
+    {
+        let place = name.split('.').fold(&mut root, |place, part| {
+            if !place.is_object() {
+                *place = Value::Object(Map::new());
+            }
+            &mut place[part]
+        });
+        *place = Value::String(text.into_owned());
+    }
+    root
 }
 
 /// The text between the first `start` and the next `end`.
