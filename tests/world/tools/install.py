@@ -18,7 +18,7 @@ HERE = Path(__file__).resolve().parent
 DEFAULT_TOOLS = HERE.parents[2] / ".local" / "tools"
 OLDEST_PYTHON = (3, 11)
 
-# Any other tool is a virtual environment, pinned by the file NAME.txt beside this one.
+# Any other tool is a virtual environment. The file NAME.txt beside this one pins what pip adds.
 CONDA_PACKAGES = {
     "gitea": ["gitea==1.25.5"],
     "kubernetes": [
@@ -33,23 +33,24 @@ CONDA_PACKAGES = {
         "terraform-provider-local==2.9.0",
         "terraform-provider-random==3.9.0",
     ],
-    "pulumi": ["pulumi-core==3.125.0", "pulumi-sdk-python==3.125.0"],
+    "pulumi": ["pulumi-core==3.125.0", "pulumi-sdk-python==3.125.0", "python=3.12", "pip"],
     "terraform": ["terraform==1.15.5", "terraform-provider-aws==6.46.0"],
 }
 
 
 def known_tools() -> list[str]:
-    return sorted([*CONDA_PACKAGES, *(pins.stem for pins in HERE.glob("*.txt"))])
+    return sorted({*CONDA_PACKAGES, *(pins.stem for pins in HERE.glob("*.txt"))})
 
 
 def pins_of(name: str) -> str:
+    pins = HERE / f"{name}.txt"
+    for_pip = pins.read_text() if pins.exists() else ""
     if name in CONDA_PACKAGES:
-        return "\n".join(CONDA_PACKAGES[name])
-    return f"# Python {sys.version}\n" + (HERE / f"{name}.txt").read_text()
+        return "\n".join(CONDA_PACKAGES[name]) + for_pip
+    return f"# Python {sys.version}\n" + for_pip
 
 
 def install_with_pip(name: str, folder: Path) -> None:
-    venv.create(folder, with_pip=True, symlinks=True)
     pip = [str(folder / "bin" / "python"), "-m", "pip", "--disable-pip-version-check"]
     pins = str(HERE / f"{name}.txt")
     subprocess.run([*pip, "install", "--quiet", "--no-compile", "-r", pins], check=True)
@@ -78,6 +79,8 @@ def ensure(name: str, tools: Path) -> None:
         if name in CONDA_PACKAGES:
             install_with_conda(name, tools)
         else:
+            venv.create(folder, with_pip=True, symlinks=True)
+        if (HERE / f"{name}.txt").exists():
             install_with_pip(name, folder)
         stamp.write_text(wanted)
 
