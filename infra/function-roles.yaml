@@ -168,7 +168,7 @@ Resources:
                 Resource: !Sub ${BucketArn}/records/plan/*
               - Effect: Allow
                 Action: sts:AssumeRole
-                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/stackhook/${Installation}/plan/*
+                Resource: !Sub arn:${AWS::Partition}:iam::*:role/stackhook/${Installation}/plan/*
 
   ApplierRole:
     Type: AWS::IAM::Role
@@ -214,7 +214,7 @@ Resources:
                   - !Sub ${BucketArn}/records/instance/*
               - Effect: Allow
                 Action: sts:AssumeRole
-                Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/stackhook/${Installation}/apply/*
+                Resource: !Sub arn:${AWS::Partition}:iam::*:role/stackhook/${Installation}/apply/*
 
   SchedulerRole:
     Type: AWS::IAM::Role

@@ -18,6 +18,12 @@ Parameters:
     AllowedPattern: ^arn:[^,\s]+(,arn:[^,\s]+)*$
     ConstraintDescription: must be one or more ARNs of managed policies, separated by commas
     Description: Managed policies that say what an apply may do. Whoever can merge can do all of it
+  TargetAccounts:
+    Type: String
+    Default: ""
+    AllowedPattern: ^\s*((\d{12}|\*)=[^,=\s]+\s*(,\s*(\d{12}|\*)=[^,=\s]+\s*)*)?$
+    ConstraintDescription: must be pairs such as 111111111111=acme/infra, separated by commas
+    Description: Which repositories may reach which other accounts, as comma-separated ACCOUNT=GLOB pairs
   PlanPolicyArns: { Type: String, Default: "", Description: More managed policies for plans and drift checks }
   ExtraSecretArns:
     Type: String
@@ -98,6 +104,7 @@ Globals:
     Environment:
       Variables:
         STACKHOOK_STACK: !Ref AWS::StackName
+        STACKHOOK_TARGET_ACCOUNTS: !Ref TargetAccounts
         STACKHOOK_EVENTS_QUEUE: !Ref EventsQueue
 
 Resources:
@@ -188,9 +195,10 @@ Resources:
   TargetRoles:
     Type: AWS::CloudFormation::Stack
     Properties:
-      TemplateURL: target-roles.yaml
+      TemplateURL: target.yaml
       Parameters:
         Installation: !Ref AWS::StackName
+        InstallationAccount: !Ref AWS::AccountId
         TableArn: !GetAtt Table.Arn
         BucketArn: !GetAtt Bucket.Arn
         QueueArns: !Sub "${EventsQueue.Arn},${PlansQueue.Arn},${AppliesQueue.Arn},${EventsDeadLetters.Arn},${PlansDeadLetters.Arn},${AppliesDeadLetters.Arn}"
@@ -420,5 +428,7 @@ Outputs:
   BucketName: { Value: !Ref Bucket }
   EventsQueueUrl: { Value: !Ref EventsQueue }
   EventsDeadLettersUrl: { Value: !Ref EventsDeadLetters }
+  PlannerRoleArn: { Description: For target.yaml in other accounts, Value: !GetAtt FunctionRoles.Outputs.PlannerRoleArn }
+  ApplierRoleArn: { Description: For target.yaml in other accounts, Value: !GetAtt FunctionRoles.Outputs.ApplierRoleArn }
   PlanRoleArn: { Description: Plans and drift checks reach targets as this role, Value: !GetAtt TargetRoles.Outputs.PlanRoleArn }
   ApplyRoleArn: { Description: Applies reach targets as this role, Value: !GetAtt TargetRoles.Outputs.ApplyRoleArn }
