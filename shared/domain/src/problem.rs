@@ -88,23 +88,29 @@ impl From<Problem> for Vec<Problem> {
 
 /// Collects problems, so that reading goes on after the first.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Problems {
+pub struct Problems {
     pub(crate) list: Vec<Problem>,
     /// Also set by a failure that brought no problem of its own.
     pub(crate) failed: bool,
 }
 
 impl Problems {
-    pub(crate) fn add(&mut self, problems: impl Into<Vec<Problem>>) {
+    /// Notes errors or warnings.
+    pub fn add(&mut self, problems: impl Into<Vec<Problem>>) {
         let problems = problems.into();
         self.failed |= problems.iter().any(Problem::is_error);
         self.list.extend(problems);
     }
 
     /// The value of `result`, or `None` with its problems noted.
-    pub(crate) fn take<T>(&mut self, result: Result<T, impl Into<Vec<Problem>>>) -> Option<T> {
+    pub fn take<T>(&mut self, result: Result<T, impl Into<Vec<Problem>>>) -> Option<T> {
         self.failed |= result.is_err();
         result.map_err(|problems| self.add(problems)).ok()
+    }
+
+    /// The warnings if nothing failed, and otherwise every problem.
+    pub fn finish(self) -> Result<Vec<Problem>, Vec<Problem>> {
+        if self.failed { Err(self.list) } else { Ok(self.list) }
     }
 
     /// `value`, unless something failed.

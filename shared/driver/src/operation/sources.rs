@@ -1,5 +1,6 @@
 //! An operation's files, read from where dispatch put them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -8,6 +9,7 @@ use stackhook_domain::model::Cache;
 use stackhook_domain::tree::File;
 
 use crate::ports::engine::{Retry, Sources};
+use crate::ports::store::StoreError;
 use crate::{Platform, names};
 
 /// Templates are shared by many instances; code is large and read once.
@@ -26,11 +28,20 @@ impl Sources for StoredSources<'_> {
             return Ok(content);
         }
         let name = names::source(self.repo, &file.hash);
-        let content = self.platform.objects.get(&name).await.map_err(|e| Retry(e.to_string()))?;
-        let content = content.ok_or_else(|| Retry(format!("{name} is missing from the bucket")))?;
+        let content = present(&name, self.platform.objects.get(&name).await)?;
         if content.len() <= LARGEST_CACHED {
             self.cache.insert(file.hash.clone(), content.clone());
         }
         Ok(content)
     }
+
+    async fn read_range(&self, file: &File, range: Range<usize>) -> Result<Arc<[u8]>, Retry> {
+        let name = names::source(self.repo, &file.hash);
+        present(&name, self.platform.objects.get_range(&name, range).await)
+    }
+}
+
+fn present<T>(name: &str, answer: Result<Option<T>, StoreError>) -> Result<T, Retry> {
+    let content = answer.map_err(|error| Retry(error.to_string()))?;
+    content.ok_or_else(|| Retry(format!("{name} is missing from the bucket")))
 }

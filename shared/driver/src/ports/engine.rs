@@ -6,6 +6,7 @@
 //! the job alone, and gives each action a name or token derived from [`Job::token`].
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -95,6 +96,11 @@ pub struct Job<'a> {
 pub trait Sources: Send + Sync {
     /// The bytes of `file`.
     async fn read(&self, file: &File) -> Result<Arc<[u8]>, Retry>;
+
+    /// The bytes of `file` in `range`: fewer, or none, where the file ends first.
+    async fn read_range(&self, file: &File, range: Range<usize>) -> Result<Arc<[u8]>, Retry> {
+        Ok(super::within(&self.read(file).await?, range))
+    }
 }
 
 /// What the driver allows at this step.

@@ -1,5 +1,6 @@
 //! The table, the bucket and the queues. They keep and carry; they decide nothing.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -79,6 +80,15 @@ pub trait Table: Send + Sync {
 pub trait Objects: Send + Sync {
     /// The object, if there is one.
     async fn get(&self, name: &str) -> Result<Option<Arc<[u8]>>, StoreError>;
+
+    /// The object's bytes in `range`: fewer, or none, where the object ends first.
+    async fn get_range(
+        &self,
+        name: &str,
+        range: Range<usize>,
+    ) -> Result<Option<Arc<[u8]>>, StoreError> {
+        Ok(self.get(name).await?.map(|content| super::within(&content, range)))
+    }
 
     /// Stores the object.
     async fn put(&self, name: &str, content: Arc<[u8]>) -> Result<(), StoreError>;

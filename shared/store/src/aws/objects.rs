@@ -1,11 +1,14 @@
 //! The objects on S3.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
+use aws_config::timeout::TimeoutConfig;
 use aws_sdk_s3::Client;
+use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::operation::get_object::GetObjectError;
 use bytes::Bytes;
 use stackhook_driver::ports::store::{Objects, StoreError};
@@ -15,6 +18,9 @@ use crate::rules;
 
 /// The time to move one object, which may be a source file of 100 MB.
 const TRANSFER: Duration = Duration::from_secs(15);
+/// The time to store a larger one, up to the 250 MB that sources may have.
+const LARGE_TRANSFER: Duration = Duration::from_secs(60);
+const LARGE_BYTES: usize = 100 << 20;
 
 /// An S3 bucket. Its readers need `s3:ListBucket`, or a missing object reads as a refusal.
 #[derive(Clone, Debug)]
@@ -32,18 +38,25 @@ impl S3Objects {
     fn doing(&self, verb: &str, name: &str) -> String {
         format!("{verb} {}", self.address(name))
     }
-}
 
-#[async_trait]
-impl Objects for S3Objects {
-    async fn get(&self, name: &str) -> Result<Option<Arc<[u8]>>, StoreError> {
+    /// `range` is the value of the `Range` header.
+    async fn download(
+        &self,
+        name: &str,
+        range: Option<String>,
+    ) -> Result<Option<Arc<[u8]>>, StoreError> {
         rules::check_object_name(name)?;
         let mut backoff = Backoff::new();
         loop {
-            let body = match self.client.get_object().bucket(&self.bucket).key(name).send().await {
+            let get = self.client.get_object().bucket(&self.bucket).key(name);
+            let body = match get.set_range(range.clone()).send().await {
                 Ok(object) => object.body,
                 Err(e) if e.as_service_error().is_some_and(GetObjectError::is_no_such_key) => {
                     return Ok(None);
+                }
+                // The range starts at or after the object's end.
+                Err(error) if error.code() == Some("InvalidRange") => {
+                    return Ok(Some(Arc::default()));
                 }
                 Err(error) => return Err(failure(&self.doing("read", name), &error)),
             };
@@ -57,11 +70,38 @@ impl Objects for S3Objects {
             backoff.pause(StoreError(format!("cannot {doing}: {cause}"))).await?;
         }
     }
+}
+
+#[async_trait]
+impl Objects for S3Objects {
+    async fn get(&self, name: &str) -> Result<Option<Arc<[u8]>>, StoreError> {
+        self.download(name, None).await
+    }
+
+    async fn get_range(
+        &self,
+        name: &str,
+        range: Range<usize>,
+    ) -> Result<Option<Arc<[u8]>>, StoreError> {
+        // HTTP has no empty range, and S3 answers a malformed one with the whole object.
+        let last = range.end.saturating_sub(1).max(range.start);
+        let part = self.download(name, Some(format!("bytes={}-{last}", range.start))).await?;
+        Ok(part.map(|part| if range.is_empty() { Arc::default() } else { part }))
+    }
 
     async fn put(&self, name: &str, content: Arc<[u8]>) -> Result<(), StoreError> {
         rules::check_object_name(name)?;
         let put = self.client.put_object().bucket(&self.bucket).key(name);
-        let answer = put.body(Bytes::from_owner(content).into()).send().await;
+        let is_large = content.len() > LARGE_BYTES;
+        let mut put = put.body(Bytes::from_owner(content).into()).customize();
+        if is_large {
+            let timeouts = TimeoutConfig::builder()
+                .operation_attempt_timeout(LARGE_TRANSFER)
+                .operation_timeout(LARGE_TRANSFER);
+            put =
+                put.config_override(aws_sdk_s3::Config::builder().timeout_config(timeouts.build()));
+        }
+        let answer = put.send().await;
         answer.map(drop).map_err(|error| failure(&self.doing("write", name), &error))
     }
 

@@ -8,7 +8,7 @@ use stackhook_domain::ids::{Repo, Sha};
 use stackhook_domain::model::{MAX_SOURCE_BYTES, is_lfs_pointer};
 use stackhook_domain::tree::File;
 
-use super::{ARCHIVE_FROM, Library, by_commit};
+use super::{ARCHIVE_FROM, CALLS_AT_ONCE, Library, by_commit};
 use crate::error::{Error, Result};
 use crate::names;
 use crate::ports::forge::ForgeError;
@@ -35,7 +35,7 @@ impl Library {
             Err(Error::Forge(ForgeError::Rejected(cause))) => return Ok(Err(cause)),
             contents => contents?,
         };
-        if contents.values().map(|content| content.len() as u64).sum::<u64>() > MAX_SOURCE_BYTES {
+        if is_over_the_limit(&contents) {
             let limit = MAX_SOURCE_BYTES >> 20;
             return Ok(Err(format!("Its sources are over the limit of {limit} MB.")));
         }
@@ -55,7 +55,8 @@ impl Library {
         stream::iter(contents).map(upload).buffered(UPLOADS_AT_ONCE).try_collect().await.map(Ok)
     }
 
-    /// The files' content by hash. Code can be large, so what is fetched here is not cached.
+    /// The files' content by hash. Code can be large, so what is fetched here is not cached,
+    /// and nothing more is fetched once it is over the limit.
     async fn contents(
         &self,
         repo: &Repo,
@@ -78,8 +79,17 @@ impl Library {
                 contents.extend(files.iter().filter_map(|(_, hash)| archive.remove_entry(hash)));
                 files.retain(|(_, hash)| !contents.contains_key(hash));
             }
-            contents.extend(self.blobs(repo, commit, files).await?);
+            for few in files.chunks(CALLS_AT_ONCE) {
+                if is_over_the_limit(&contents) {
+                    return Ok(contents);
+                }
+                contents.extend(self.blobs(repo, commit, few.to_vec()).await?);
+            }
         }
         Ok(contents)
     }
+}
+
+fn is_over_the_limit(contents: &BTreeMap<Sha, Arc<[u8]>>) -> bool {
+    contents.values().map(|content| content.len() as u64).sum::<u64>() > MAX_SOURCE_BYTES
 }

@@ -137,8 +137,13 @@ pub async fn objects(objects: &dyn Objects) -> Result<()> {
     let name = "reports/acme/été 1+1/a@b#c?d%20e";
     let every_byte: Arc<[u8]> = (0..=255).cycle().take(300_000).collect();
     assert_eq!(objects.get(name).await?, None);
+    assert_eq!(objects.get_range(name, 0..1).await?, None);
     for content in [every_byte, Arc::from([])] {
         objects.put(name, content.clone()).await?;
+        for range in [0..3, 7..7, 299_998..300_010, 300_000..300_001] {
+            let part = content.iter().copied().skip(range.start).take(range.len()).collect();
+            assert_eq!(objects.get_range(name, range).await?, Some(part));
+        }
         assert!(objects.get(name).await? == Some(content));
     }
     for _ in 0..2 {
