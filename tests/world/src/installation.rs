@@ -26,7 +26,7 @@ pub const FUNCTIONS: [&str; 5] = ["webhook", "dispatch", "planner", "applier", "
 pub const QUEUES: [&str; 3] = ["EventsQueue", "PlansQueue", "AppliesQueue"];
 
 const BUCKET: &str = "stackhook-deployment";
-const NESTED_TEMPLATES: [&str; 2] = ["function-roles.yaml", "target-roles.yaml"];
+const NESTED_TEMPLATES: [&str; 2] = ["function-roles.yaml", "target.yaml"];
 
 /// Stores one of stackhook's own secrets, and returns the parameter's name.
 pub async fn store_secret(aws: &SdkConfig, name: &str, value: &str) -> Result<String> {
@@ -62,7 +62,7 @@ pub async fn deploy(
         .stack_name(STACK)
         .template_body(template)
         .set_parameters(Some(parameters.collect()))
-        .capabilities(Capability::CapabilityIam)
+        .capabilities(Capability::CapabilityNamedIam)
         .capabilities(Capability::CapabilityAutoExpand)
         .send()
         .await

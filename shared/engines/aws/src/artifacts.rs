@@ -1,6 +1,9 @@
-//! Packaged templates and code, in the installation's bucket.
+//! Packaged templates and code, in a bucket that the target can read.
+
+use std::sync::Arc;
 
 use crate::fault::{Fault, Sorted};
+use crate::target::Target;
 
 /// A part of the bucket. They are apart so that a plan can never write what an apply reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,19 +25,38 @@ impl Area {
 }
 
 /// The packaged objects. Each is named by its content.
-pub struct Artifacts<'a> {
-    s3: aws_sdk_s3::Client,
-    bucket: &'a str,
+///
+/// A bucket's name can be foreseen, so every call insists that the target's account owns it.
+pub struct Artifacts {
+    owner: Arc<Target>,
+    bucket: String,
+    if_missing: Option<String>,
 }
 
-impl<'a> Artifacts<'a> {
-    pub(crate) fn new(s3: aws_sdk_s3::Client, bucket: &'a str) -> Self {
-        Self { s3, bucket }
+impl Artifacts {
+    pub(crate) fn new(owner: Arc<Target>, bucket: String) -> Self {
+        Self { owner, bucket, if_missing: None }
+    }
+
+    /// Sets what people are told if there is no such bucket.
+    pub(crate) fn if_missing(self, advice: String) -> Self {
+        Self { if_missing: Some(advice), ..self }
+    }
+
+    /// The bucket's name.
+    pub fn bucket(&self) -> &str {
+        &self.bucket
+    }
+
+    /// The bucket's region.
+    pub fn region(&self) -> &str {
+        self.owner.region()
     }
 
     /// Whether the object `key` is there.
     pub async fn has(&self, key: &str) -> Result<bool, Fault> {
-        match self.s3.head_object().bucket(self.bucket).key(key).send().await {
+        let head = self.owner.s3().head_object().bucket(&self.bucket).key(key);
+        match head.expected_bucket_owner(self.owner.account()).send().await {
             Ok(_) => Ok(true),
             // A role that may not list the bucket gets 403 for a missing key.
             Err(error)
@@ -49,7 +71,12 @@ impl<'a> Artifacts<'a> {
 
     /// Stores `content` as `key`.
     pub async fn put(&self, key: &str, content: Vec<u8>) -> Result<(), Fault> {
-        let put = self.s3.put_object().bucket(self.bucket).key(key).body(content.into());
-        put.send().await.sorted(&format!("PutObject on s3://{}/{key}", self.bucket)).map(drop)
+        let put = self.owner.s3().put_object().bucket(&self.bucket).key(key).body(content.into());
+        let answer = put.expected_bucket_owner(self.owner.account()).send().await;
+        match (answer.sorted(&format!("PutObject on s3://{}/{key}", self.bucket)), &self.if_missing)
+        {
+            (Err(fault), Some(advice)) if fault.is("NoSuchBucket") => Err(Fault::permanent(advice)),
+            (answer, _) => answer.map(drop),
+        }
     }
 }

@@ -1,14 +1,17 @@
 //! What the engines that run on the AWS SDK share: reaching a target, looking up the values that
 //! are not in Git, keeping secrets out of text, and telling passing faults from permanent ones.
 
+mod access;
 mod artifacts;
 mod fault;
+mod installation;
 mod mask;
 mod outside;
 mod target;
 
+pub use access::{Access, Settings};
 pub use artifacts::{Area, Artifacts};
 pub use fault::{Fault, Sorted};
 pub use mask::Masker;
 pub use outside::{Outside, Versions};
-pub use target::{Access, Settings, Target};
+pub use target::Target;

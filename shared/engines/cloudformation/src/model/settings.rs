@@ -65,11 +65,13 @@ pub(super) fn stack_name(entry: &Entry<'_>) -> Result<String, Problem> {
         "does not start with a letter".to_owned()
     } else if name.len() > MAX_NAME_CHARS {
         format!("has {} characters", name.len())
+    } else if name.len() + entry.suffix.len() > MAX_NAME_CHARS {
+        format!("has no room for {}, which its review environment adds", quoted(entry.suffix))
     } else if name.starts_with(SCRATCH_PREFIX) {
         let problem = at.error(format!("names that start with `{SCRATCH_PREFIX}` are reserved"));
         return Err(problem.with_help("Plans delete such stacks. Choose another `name`."));
     } else {
-        return Ok(name);
+        return Ok(name + entry.suffix);
     };
     Err(at.error(format!("the stack name {} {fault}", quoted(&name))).with_help(format!(
         "Set `name` to a letter followed by letters, digits and `-`, {MAX_NAME_CHARS} at most."

@@ -90,7 +90,7 @@ impl Work<'_> {
         let description =
             format!("Made by stackhook from {}", inputs.field(packaged.recipe).finish());
         if made.is_none() {
-            self.upload(package).await?;
+            self.upload(&packaged).await?;
             let proposal = Proposal {
                 creates: live.is_none(),
                 // The wreck still holds the names that the new stack will have.

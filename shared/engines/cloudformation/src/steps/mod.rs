@@ -60,7 +60,7 @@ impl CloudFormation {
             job,
             spec: Spec::decode(&job.desired.spec).map_err(Fault::permanent)?,
             memo: job.memo.and_then(Memo::read),
-            api: Api(self.access.target(job.identity).await?),
+            api: Api(self.access.target(job).await?),
             outside: OnceCell::new(),
         })
     }

@@ -1,9 +1,10 @@
 //! Fetches a template from a place that the operator allows.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, Response, StatusCode, redirect};
-use stackhook_aws::{Access, Fault, Sorted};
+use stackhook_aws::{Fault, Sorted, Target};
 use url::Url;
 
 use crate::decide::hosts::{Address, admit};
@@ -12,26 +13,28 @@ use crate::model::MAX_TEMPLATE_BYTES;
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_REDIRECTS: usize = 5;
 
-pub(super) async fn fetch(access: &Access, address: &str) -> Result<Vec<u8>, Fault> {
-    let allowed = &access.settings().template_hosts;
+pub(super) async fn fetch(
+    target: &Arc<Target>,
+    allowed: &[String],
+    address: &str,
+) -> Result<Vec<u8>, Fault> {
     let fetched = match admit(address, allowed).map_err(Fault::permanent)? {
-        Address::S3 { bucket, key } => from_s3(access, bucket, key).await,
+        Address::S3 { bucket, key } => from_s3(target, bucket, key).await,
         Address::Https(url) => from_web(Client::builder(), url, allowed).await,
     };
     let explain = |text: &str| format!("The template {address} could not be fetched. {text}");
     fetched.map_err(|fault| fault.reworded(explain))
 }
 
-async fn from_s3(access: &Access, bucket: &str, key: &str) -> Result<Vec<u8>, Fault> {
+async fn from_s3(target: &Arc<Target>, bucket: &str, key: &str) -> Result<Vec<u8>, Fault> {
     let get = async |region: &str| {
-        let target = access.region(region).await?;
-        Ok::<_, Fault>(target.s3().get_object().bucket(bucket).key(key).send().await)
+        target.in_region(region).s3().get_object().bucket(bucket).key(key).send().await
     };
-    let mut answer = get(access.home_region()).await?;
+    let mut answer = get(target.region()).await;
     let refusal = answer.as_ref().err().and_then(|error| error.raw_response());
     let elsewhere = refusal.and_then(|refusal| refusal.headers().get("x-amz-bucket-region"));
-    if let Some(region) = elsewhere.filter(|&r| r != access.home_region()).map(str::to_owned) {
-        answer = get(&region).await?;
+    if let Some(region) = elsewhere.filter(|&r| r != target.region()).map(str::to_owned) {
+        answer = get(&region).await;
     }
     let (mut body, mut content) = (answer.sorted("GetObject")?.body, Vec::new());
     while let Some(chunk) = body.try_next().await.map_err(|why| Fault::Passing(why.to_string()))? {
@@ -98,8 +101,6 @@ fn unreachable(error: reqwest::Error) -> Fault {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
     use tokio::net::TcpListener;
     use tokio_rustls::TlsAcceptor;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use stackhook_aws::{Area, Fault};
+use stackhook_aws::{Area, Artifacts, Fault};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::model::MAX_SOURCE_BYTES;
 use stackhook_domain::tree::File;
@@ -20,6 +20,8 @@ pub(super) struct Packaged {
     pub(super) package: Package,
     /// Changes when the template does, but not with what is uploaded already.
     pub(super) recipe: Digest,
+    /// Where its artifacts go.
+    store: Artifacts,
 }
 
 enum Text {
@@ -30,38 +32,37 @@ enum Text {
 impl Work<'_> {
     /// The template as it is sent. Nothing is uploaded yet.
     pub(super) async fn package(&self) -> Result<Packaged, Fault> {
+        let access = &self.engine.access;
         let text = match &self.spec.template {
             TemplateSource::Remote { url, .. } => {
-                Text::Fetched(remote::fetch(&self.engine.access, url).await?)
+                let allowed = &access.settings().template_hosts;
+                Text::Fetched(remote::fetch(&self.api.0, allowed, url).await?)
             }
             TemplateSource::File { .. } => Text::Files(self.documents().await?),
         };
-        let mut package = self.package_into(Area::Apply, &text, &BTreeSet::new())?;
-        let (home, region) = (self.engine.access.home_region(), self.job.identity.region());
-        if package.has_code && home != region {
-            return Err(Fault::permanent(format!(
-                "Lambda takes code only from a bucket in the function's region. This stack is in \
-                 {region}, and stackhook's one bucket is in {home}. Upload the code to a bucket in \
-                 {region} and name that in the template, or install stackhook there too."
-            )));
+        let mut store = access.documents(self.job).await?;
+        let mut package = self.package_into(&store, Area::Apply, &text, &BTreeSet::new())?;
+        if package.has_code && store.region() != self.job.identity.region() {
+            store = access.artifacts(self.job).await?;
+            package = self.package_into(&store, Area::Apply, &text, &BTreeSet::new())?;
         }
         let recipe = Digest::of(&package.body);
         if self.job.purpose == Purpose::Plan && !package.artifacts.is_empty() {
             // What an apply has uploaded keeps its address, or it would show as a change.
-            let applied = self.uploaded(&package.artifacts).await?;
-            package = self.package_into(Area::Plan, &text, &applied)?;
+            let applied = uploaded(&store, &package.artifacts).await?;
+            package = self.package_into(&store, Area::Plan, &text, &applied)?;
         }
-        Ok(Packaged { package, recipe })
+        Ok(Packaged { package, recipe, store })
     }
 
     fn package_into(
         &self,
+        store: &Artifacts,
         area: Area,
         text: &Text,
         reuse: &BTreeSet<String>,
     ) -> Result<Package, Fault> {
-        let access = &self.engine.access;
-        let (bucket, region) = (&access.settings().bucket, access.home_region());
+        let (bucket, region) = (store.bucket(), store.region());
         let to = Destination { bucket, prefix: area.prefix(), region, reuse };
         let package = match text {
             Text::Files(documents) => {
@@ -80,12 +81,9 @@ impl Work<'_> {
     }
 
     /// Uploads the artifacts that are not there yet.
-    pub(super) async fn upload(&self, package: &Package) -> Result<(), Fault> {
-        if package.artifacts.is_empty() {
-            return Ok(());
-        }
-        let there = self.uploaded(&package.artifacts).await?;
-        let store = self.engine.access.artifacts().await?;
+    pub(super) async fn upload(&self, packaged: &Packaged) -> Result<(), Fault> {
+        let Packaged { package, store, .. } = packaged;
+        let there = uploaded(store, &package.artifacts).await?;
         for artifact in package.artifacts.iter().filter(|one| !there.contains(&one.key)) {
             let content = match &artifact.content {
                 Content::Text(text) => text.clone().into_bytes(),
@@ -101,18 +99,6 @@ impl Work<'_> {
             store.put(&artifact.key, content).await?;
         }
         Ok(())
-    }
-
-    /// The keys of those of `artifacts` that exist.
-    async fn uploaded(&self, artifacts: &[Artifact]) -> Result<BTreeSet<String>, Fault> {
-        let store = self.engine.access.artifacts().await?;
-        let mut there = BTreeSet::new();
-        for batch in artifacts.chunks(AT_ONCE) {
-            let found = try_join_all(batch.iter().map(|artifact| store.has(&artifact.key))).await?;
-            let found = batch.iter().zip(found).filter(|&(_, found)| found);
-            there.extend(found.map(|(artifact, _)| artifact.key.clone()));
-        }
-        Ok(there)
     }
 
     async fn read(&self, files: &[(String, File)]) -> Result<Vec<Arc<[u8]>>, Fault> {
@@ -132,4 +118,15 @@ impl Work<'_> {
         }
         Ok(contents)
     }
+}
+
+/// The keys of those of `artifacts` that exist.
+async fn uploaded(store: &Artifacts, artifacts: &[Artifact]) -> Result<BTreeSet<String>, Fault> {
+    let mut there = BTreeSet::new();
+    for batch in artifacts.chunks(AT_ONCE) {
+        let found = try_join_all(batch.iter().map(|artifact| store.has(&artifact.key))).await?;
+        let found = batch.iter().zip(found).filter(|&(_, found)| found);
+        there.extend(found.map(|(artifact, _)| artifact.key.clone()));
+    }
+    Ok(there)
 }

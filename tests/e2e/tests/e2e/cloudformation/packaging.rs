@@ -95,7 +95,7 @@ async fn code_is_zipped_for_sam_and_uploaded_only_when_it_changes() -> Result<()
 
     let elsewhere =
         yaml.replace("    cloudformation:", "    region: eu-west-1\n    cloudformation:");
-    assert_has(&app.refusal(&[(YAML, &elsewhere)]).await?, &["bucket in the function's region"]);
+    assert_has(&app.refusal(&[(YAML, &elsewhere)]).await?, &["infra/target.yaml in eu-west-1"]);
     Ok(())
 }
 
