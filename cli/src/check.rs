@@ -15,6 +15,9 @@ use crate::offline::{Defaults, Offline, refuse};
 use crate::output::{self, counted};
 use crate::worktree::WorkTree;
 
+/// Review environments are checked with this number, which is long enough to find names that will not fit.
+const A_REQUEST: u64 = 10_000;
+
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// Print the result as JSON
@@ -34,7 +37,14 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
     let offline = Offline::open(dir, &options.defaults)?;
     let (instances, problems) = match offline.current()? {
         Ok(workspace) => {
-            let errors = source_problems(&workspace, &offline.work_tree)?;
+            let mut errors = source_problems(&workspace, &offline.work_tree)?;
+            if workspace.has_reviews {
+                let tree = &offline.work_tree.tree;
+                let copies =
+                    offline.resolve(|resolver| resolver.resolve_review(tree, A_REQUEST))?;
+                let problems = copies.and_then(Result::err).unwrap_or_default();
+                errors.extend(problems.into_iter().filter(Problem::is_error));
+            }
             (workspace.instances().len(), [errors, workspace.all_warnings()].concat())
         }
         Err(problems) => (0, problems),

@@ -1,10 +1,14 @@
 //! `stackhook.yaml` and the files that it includes, read but not yet expanded into instances.
 
 mod document;
+pub(crate) mod duration;
 pub(crate) mod fingerprint;
+pub(crate) mod review;
 pub(crate) mod rules;
+pub(crate) mod site;
 pub(crate) mod stack;
 pub(crate) mod targets;
+pub(crate) mod verify;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};

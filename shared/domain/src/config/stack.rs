@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
+use super::duration::duration;
 use super::fingerprint;
 use crate::digest::{Digest, Hasher};
 use crate::expr::Expr;
@@ -12,10 +13,10 @@ use crate::model::{Checked, path};
 use crate::problem::{Location, Problem, Problems, is_invisible, listed, quoted};
 use crate::yaml::{Node, Pair};
 
-const KEYS: [&str; 6] = ["targets", "for_each", "region", "depends_on", "watch", "wait_for"];
+const KEYS: &[&str] =
+    &["targets", "for_each", "region", "depends_on", "watch", "wait_for", "verify", "review_env"];
 const LONGEST_NAME: usize = 200;
 const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 60);
-const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// An entry as written. Its values are read once per instance, after expansion.
 pub(crate) struct Stack {
@@ -42,7 +43,7 @@ impl Stack {
             problems
                 .add(pair.location.error(format!("the stack's name {} {fault}", quoted(&name))));
         }
-        let unknown = node.unknown_keys("a stack", &[engines, &KEYS].concat());
+        let unknown = node.unknown_keys("a stack", &[engines, KEYS].concat());
         let present: Vec<_> =
             engines.iter().copied().filter(|key| node.get(key).is_some()).collect();
         let engine = if let [engine] = present[..] { Some(engine) } else { None };
@@ -106,7 +107,7 @@ impl WaitFor {
             problems.add(problem.with_help("Write `wait_for: { checks: [NAME] }`."));
         }
         let checks = items.iter().filter_map(|item| problems.take(check_name(item))).collect();
-        let timeout = node.get("timeout").and_then(|timeout| problems.take(duration(timeout)));
+        let timeout = node.get("timeout").and_then(|timeout| problems.take(duration(timeout, 1)));
         problems.or(Self { checks, timeout: timeout.unwrap_or(DEFAULT_WAIT) })
     }
 }
@@ -120,19 +121,4 @@ fn check_name(node: &Node<Expr>) -> Result<String, Problem> {
         ))),
         name => Ok(name.to_owned()),
     }
-}
-
-fn duration(node: &Node<Expr>) -> Result<Duration, Problem> {
-    let text = node.text()?;
-    let seconds = text.split_inclusive(['s', 'm', 'h', 'd']).try_fold(0, |total: u64, term| {
-        let units = [('s', 1), ('m', 60), ('h', 60 * 60), ('d', 24 * 60 * 60)];
-        let (count, unit) =
-            units.iter().find_map(|(c, unit)| Some((term.strip_suffix(*c)?, unit)))?;
-        total.checked_add(count.trim().parse::<u64>().ok()?.checked_mul(*unit)?)
-    });
-    let within = |time: &Duration| !time.is_zero() && *time <= LONGEST_WAIT;
-    seconds.map(Duration::from_secs).filter(within).ok_or_else(|| {
-        node.error(format!("{} is not a time from a second to a day", quoted(text)))
-            .with_help("Write it like `90s`, `30m` or `1h30m`.")
-    })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::fingerprint;
+use super::{fingerprint, review, site};
 use crate::digest::{Digest, Hasher};
 use crate::graph;
 use crate::ids::InstanceId;
@@ -10,7 +10,18 @@ use crate::problem::{Problem, Problems, listed, quoted};
 use crate::rules::{Labels, Selector};
 use crate::yaml::{Literal, Node, Pair, Value};
 
-const KEYS: [&str; 6] = ["account", "region", "branch", "after", "labels", "vars"];
+const KEYS: &[&str] = &[
+    "account",
+    "region",
+    "branch",
+    "after",
+    "labels",
+    "vars",
+    "network",
+    "cluster",
+    "review_envs",
+    "max_review_envs",
+];
 
 /// A target as written, before the installation's defaults are filled in.
 pub(crate) struct Declared {
@@ -21,6 +32,13 @@ pub(crate) struct Declared {
     pub(crate) after: BTreeMap<String, Node>,
     pub(crate) labels: Labels,
     pub(crate) vars: Option<Node>,
+    pub(crate) network: Option<String>,
+    /// Its references are expanded for each instance.
+    pub(crate) cluster: Option<Node>,
+    /// Its `network` and `cluster` as written, if it has either.
+    pub(crate) site: Option<Node>,
+    /// How many requests may have review environments here; `None` if it takes none.
+    pub(crate) review_envs: Option<u32>,
     pub(crate) fingerprint: Digest,
 }
 
@@ -53,6 +71,12 @@ impl Targets {
         self.declared.keys().map(String::as_str)
     }
 
+    /// The target of a stack that names none, if there is just one besides those for reviews.
+    pub(crate) fn only_one(&self) -> Option<&str> {
+        let mut regular = self.declared.iter().filter(|(_, target)| target.review_envs.is_none());
+        regular.next().filter(|_| regular.next().is_none()).map(|(name, _)| name.as_str())
+    }
+
     /// The targets that the `targets` key at `node` chooses. Choosing none is an error, because it
     /// would read as a removal.
     pub(crate) fn choose(&self, selector: &Selector, node: &Node) -> Result<Vec<&str>, Problem> {
@@ -64,9 +88,16 @@ impl Targets {
                 return Err(self.unknown(name, item));
             }
         }
-        let chosen =
-            self.declared.iter().filter(|(name, target)| selector.selects(name, &target.labels));
+        let chosen = self.declared.iter().filter(|(name, target)| match selector {
+            Selector::All => target.review_envs.is_none(),
+            _ => selector.selects(name, &target.labels),
+        });
         let chosen: Vec<&str> = chosen.map(|(name, _)| name.as_str()).collect();
+        if chosen.is_empty() && matches!(selector, Selector::All) {
+            let problem =
+                node.error("`all` leaves out targets with `review_envs`, and no other is left");
+            return Err(problem.with_help("Add a target, or name this one."));
+        }
         if chosen.is_empty() {
             let labels = self.declared.values().flat_map(|target| &target.labels);
             let mut labels: Vec<_> = labels.map(|(key, value)| format!("{key}: {value}")).collect();
@@ -82,7 +113,7 @@ impl Targets {
         Ok(chosen)
     }
 
-    fn unknown(&self, name: &str, at: &Node) -> Problem {
+    pub(super) fn unknown(&self, name: &str, at: &Node) -> Problem {
         at.error(format!("unknown target {}", quoted(name))).suggesting(name, self.names())
     }
 
@@ -149,6 +180,10 @@ impl Declared {
             after: BTreeMap::new(),
             labels: Labels::new(),
             vars: None,
+            network: None,
+            cluster: None,
+            site: None,
+            review_envs: None,
             fingerprint: Digest::of("default target"),
         }
     }
@@ -161,7 +196,7 @@ impl Declared {
             problems.add(problem.with_help("Use letters, digits, `-` and `_`; `all` is reserved."));
         }
         problems.take(node.pairs());
-        problems.add(node.unknown_keys("a target", &KEYS));
+        problems.add(node.unknown_keys("a target", KEYS));
         let vars = node.get("vars").filter(|vars| problems.take(vars.pairs()).is_some());
         vars.into_iter().for_each(|vars| warn_of_references(vars, problems));
         let after = node.get("after").and_then(|after| problems.take(after.items()));
@@ -176,9 +211,21 @@ impl Declared {
                 .and_then(|node| problems.take(labels(node)))
                 .unwrap_or_default(),
             vars: vars.cloned(),
+            network: node.get("network").and_then(|node| problems.take(site::network(node))),
+            cluster: (node.get("cluster").cloned())
+                .filter(|node| problems.take(site::check_cluster(node)).is_some()),
+            site: only(node, &["network", "cluster"]),
+            review_envs: problems.take(review::limit(node)).flatten(),
             fingerprint: fingerprint::of(node),
         }
     }
+}
+
+/// The map at `node` with just `keys`; `None` if it has none of them.
+fn only(node: &Node, keys: &[&str]) -> Option<Node> {
+    let pairs = node.as_map()?.iter().filter(|pair| keys.contains(&&*pair.key));
+    let pairs: Vec<_> = pairs.cloned().collect();
+    (!pairs.is_empty()).then(|| Node { value: Value::Map(pairs.into()), ..node.clone() })
 }
 
 fn warn_of_references(node: &Node, problems: &mut Problems) {

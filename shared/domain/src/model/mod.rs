@@ -15,6 +15,7 @@ pub use files::{
 };
 pub use site::{Cluster, Site};
 
+pub use crate::config::duration::duration;
 use crate::expr::Expr;
 use crate::ids::InstanceId;
 use crate::problem::Problem;

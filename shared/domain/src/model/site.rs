@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::expr::Expr;
+use crate::reference::Reference;
 
 /// A target's `network` and `cluster`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +13,20 @@ pub struct Site {
     pub network: Option<String>,
     /// The Kubernetes cluster that every job gets a `KUBECONFIG` for.
     pub cluster: Option<Cluster>,
+}
+
+impl Site {
+    /// The values that it needs from outside Git.
+    pub fn references(&self) -> impl Iterator<Item = &Reference> {
+        let texts = match &self.cluster {
+            None => Vec::new(),
+            Some(Cluster::Eks(name)) => vec![name],
+            Some(Cluster::Server { server, ca, token, plan_token }) => {
+                [server, token].into_iter().chain(ca).chain(plan_token).collect()
+            }
+        };
+        texts.into_iter().flat_map(Expr::references)
+    }
 }
 
 /// How to reach a Kubernetes cluster.

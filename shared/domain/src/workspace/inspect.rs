@@ -8,13 +8,15 @@ use std::sync::Arc;
 use super::expand::{Scope, Trail, Use};
 use super::slots::{Slot, Slots};
 use super::source::{Ingredients, Unfinished};
-use super::{Resolver, WaitFor};
+use super::{Resolver, ReviewEnv, Verify, WaitFor, aftermath};
+use crate::config::site;
 use crate::config::targets::{self, Targets};
 use crate::expr::Expr;
 use crate::ids::{Identity, InstanceId};
 use crate::model::glob::{Glob, Hidden};
 use crate::model::{Checked, Entry, Expander, Files, Found, Inspection, Site, Usage};
 use crate::problem::{Location, Problem, Problems, quoted};
+use crate::reference::Reference;
 use crate::tree::Tree;
 use crate::yaml::Node;
 
@@ -32,6 +34,8 @@ pub(super) struct Valid {
     pub(super) identity: Identity,
     pub(super) inspection: Inspection,
     pub(super) wait_for: Option<WaitFor>,
+    pub(super) verify: Option<Verify>,
+    pub(super) review_env: Option<ReviewEnv>,
     pub(super) source: Unfinished,
 }
 
@@ -94,8 +98,8 @@ impl Inspector<'_> {
         name_of: &dyn Fn(&InstanceId) -> Option<String>,
     ) -> Arc<Inspected> {
         let each = slot.each.as_ref().map_or("", |each| &each.path);
-        let key =
-            format!("{context}/{}/{}\0{}\0{each}", slot.stack.origin, slot.stack.name, slot.id);
+        let Slot { id, stack, review, .. } = slot;
+        let key = format!("{context}/{}/{review:?}/{}\0{id}\0{each}", stack.origin, stack.name);
         let still_holds = |known: &Arc<Inspected>| {
             known.usage.holds_in(self.tree)
                 && known.names.iter().all(|(id, name)| name_of(id) == *name)
@@ -149,6 +153,7 @@ impl Inspector<'_> {
             Some(mut valid) => {
                 valid.wait_for = wait_for;
                 valid.inspection.warnings.extend(warnings);
+                problems.take(valid.read_aftermath(&scope, &mut files));
                 problems.or(valid)
             }
             None => Err(problems.list),
@@ -158,7 +163,7 @@ impl Inspector<'_> {
     }
 
     fn engine(&self, scope: &Scope<'_>, files: &mut Files<'_>) -> Checked<Valid> {
-        let Slot { id, stack, .. } = scope.slot;
+        let Slot { id, stack, review, .. } = scope.slot;
         let model = self.resolver.models.iter().find(|model| Some(model.key()) == stack.engine);
         let model = model.ok_or_else(Vec::new)?;
         let block = scope.expand(stack.node.get(model.key()).ok_or_else(Vec::new)?, files)?;
@@ -167,10 +172,19 @@ impl Inspector<'_> {
         scope.trail.borrow_mut().values.clear();
         let uses_before = scope.trail.borrow().uses.len();
         let Scope { account, region, .. } = *scope;
-        let (folder, suffix, site) = (stack.folder(), "", &Site::default());
+        let (folder, suffix) = (stack.folder(), review.map(|number| format!("-r{number}")));
+        let suffix = suffix.as_deref().unwrap_or_default();
+        let site = &if model.runs_as_job() { read_site(scope, files)? } else { Site::default() };
         let entry =
             Entry { block: &block, id, account, region, suffix, site, folder, expander: scope };
-        let inspection = model.inspect(&entry, files)?;
+        let mut inspection = model.inspect(&entry, files)?;
+        inspection.references.extend(site.references().cloned());
+        // Without it, the copy would be the stack itself.
+        if !suffix.is_empty() && !inspection.name.contains(suffix) {
+            let message = format!("{} cannot have review environments", quoted(&stack.name));
+            let help = "Its physical name cannot be changed. Take out `review_env`.";
+            return Err(stack.location.error(message).with_help(help).into());
+        }
 
         let mut trail = scope.trail.borrow_mut();
         let in_files = trail.uses.iter().skip(uses_before).filter(|used| used.output.is_some());
@@ -183,8 +197,34 @@ impl Inspector<'_> {
             values: &mem::take(&mut trail.values),
             upstreams,
         });
-        Ok(Valid { identity, inspection, wait_for: None, source })
+        Ok(Valid { identity, inspection, wait_for: None, verify: None, review_env: None, source })
     }
+}
+
+impl Valid {
+    fn read_aftermath(&mut self, scope: &Scope<'_>, files: &mut Files<'_>) -> Checked<()> {
+        let own = &self.inspection;
+        if scope.slot.review.is_some() {
+            self.review_env = aftermath::read(scope, own, "review_env", files, ReviewEnv::read)?;
+        } else {
+            self.verify = aftermath::read(scope, own, "verify", files, Verify::read)?;
+        }
+        let url = self.review_env.iter().flat_map(|review| &review.url);
+        let used =
+            self.verify.iter().flat_map(Verify::references).chain(url.flat_map(Expr::references));
+        let is_own = |reference: &&Reference| matches!(reference, Reference::Output { instance, .. } if *instance == scope.slot.id);
+        self.inspection.references.extend(used.filter(|reference| !is_own(reference)).cloned());
+        Ok(())
+    }
+}
+
+/// The target's `network` and `cluster`, which count in the digest like a value that was looked up.
+pub(super) fn read_site(scope: &Scope<'_>, files: &mut Files<'_>) -> Checked<Site> {
+    let target = scope.slot.target;
+    let written = target.site.clone().map(|site| ("target.site".to_owned(), site));
+    scope.trail.borrow_mut().values.extend(written);
+    let cluster = target.cluster.as_ref().map(|node| site::cluster(&scope.expand(node, files)?));
+    Ok(Site { network: target.network.clone(), cluster: cluster.transpose()? })
 }
 
 /// What `read` makes of one key of the entry, expanded; `None` if the key is absent.

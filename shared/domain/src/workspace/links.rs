@@ -339,7 +339,7 @@ fn circular(cycle: &[Option<&Linked<'_>>]) -> Option<Problem> {
     Some(problem.with_help("Take out one of these references, imports or `depends_on`."))
 }
 
-fn undeclared(
+pub(super) fn undeclared(
     upstream: &Slot<'_>,
     key: &str,
     declared: &BTreeSet<String>,

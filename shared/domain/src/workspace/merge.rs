@@ -57,7 +57,7 @@ impl Resolver<'_> {
         let mut merge =
             Merge { trees, conflicts: BTreeSet::new(), unmerged: BTreeSet::new(), tip_rules: None };
         let tree = merge.folders("", trees);
-        match self.resolve_with(&tree, &mut |file, files| merge.document(file, files)) {
+        match self.resolve_with(&tree, None, &mut |file, files| merge.document(file, files)) {
             Ok(mut workspace) => {
                 merge.mark_behind(&mut workspace);
                 Ok(workspace)

@@ -1,5 +1,6 @@
 //! What one commit wants deployed: its instances, their digests, and their order.
 
+mod aftermath;
 mod expand;
 mod inspect;
 mod links;
@@ -15,7 +16,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::config::review::ReviewEnv;
 pub use crate::config::stack::WaitFor;
+pub use crate::config::verify::Verify;
 pub use crate::config::{FILE_NAME as CONFIG_FILE, is_config_name};
 use crate::digest::{Digest, Hasher};
 use crate::ids::{Identity, InstanceId, Sha};
@@ -67,6 +70,10 @@ pub struct Target {
     pub after: Vec<String>,
     /// What stacks and rules choose it by.
     pub labels: Labels,
+    /// Stands for its `network` and `cluster`, as written.
+    pub site: Option<Digest>,
+    /// How many requests may have review environments here; `None` if it takes none.
+    pub review_envs: Option<u32>,
 }
 
 /// A part of a commit that changes as a whole.
@@ -118,6 +125,10 @@ pub struct Instance {
     pub imports_from: BTreeSet<InstanceId>,
     /// The checks that an apply waits for.
     pub wait_for: Option<WaitFor>,
+    /// What is watched after an apply.
+    pub verify: Option<Verify>,
+    /// Set if it is a request's own copy.
+    pub review_env: Option<ReviewEnv>,
     /// Its rules in this commit.
     pub rules: Rules,
     /// What is probably a mistake in it.
@@ -137,6 +148,8 @@ pub struct Workspace {
     pub warnings: Vec<Problem>,
     /// The entries whose `for_each` matches nothing.
     pub empty_for_each: BTreeSet<String>,
+    /// Whether any stack has `review_env`.
+    pub has_reviews: bool,
     /// The blobs whose content resolving needed.
     pub read: BTreeSet<Sha>,
     instances: Vec<Instance>,

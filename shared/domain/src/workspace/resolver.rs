@@ -30,7 +30,13 @@ pub struct Resolver<'a> {
 impl Resolver<'_> {
     /// The workspace of one commit.
     pub fn resolve(&self, tree: &Tree) -> Result<Workspace, Unresolved> {
-        self.resolve_with(tree, &mut |_, _| Ok(None))
+        self.resolve_with(tree, None, &mut |_, _| Ok(None))
+    }
+
+    /// The same, with the review environments of the request `number`. A copy takes the place of
+    /// any other instance of its stack on its target, so that copies refer to each other.
+    pub fn resolve_review(&self, tree: &Tree, number: u64) -> Result<Workspace, Unresolved> {
+        self.resolve_with(tree, Some(number), &mut |_, _| Ok(None))
     }
 
     /// The workspace of a commit that has just these files, given by path and content.
@@ -48,6 +54,7 @@ impl Resolver<'_> {
     pub(super) fn resolve_with(
         &self,
         tree: &Tree,
+        review: Option<u64>,
         substitute: &mut Substitute<'_>,
     ) -> Result<Workspace, Unresolved> {
         if !tree.entries.keys().any(|name| config::is_config_name(name)) {
@@ -59,7 +66,8 @@ impl Resolver<'_> {
         let config =
             Loader { files: &mut files, engines: &engines, substitute, problems: &mut problems }
                 .load();
-        let slots = config.as_ref().and_then(|config| Slots::of(config, &mut files, &mut problems));
+        let slots =
+            config.as_ref().and_then(|config| Slots::of(config, review, &mut files, &mut problems));
         let (Some(config), Some(slots)) = (&config, &slots) else {
             all_loaded(files.missing())?;
             return Err(invalid(problems.list));
@@ -93,6 +101,7 @@ impl Resolver<'_> {
         let mut workspace = Workspace {
             rule_book: config::rules::book(&config.rules),
             tree: tree.clone(),
+            has_reviews: config.stacks.values().any(|it| it.node.get("review_env").is_some()),
             ..Workspace::default()
         };
         for (name, stack) in &config.stacks {
@@ -106,6 +115,8 @@ impl Resolver<'_> {
                 branch: declared.branch.clone(),
                 after: declared.after.keys().cloned().collect(),
                 labels: declared.labels.clone(),
+                site: declared.site.as_ref().map(config::fingerprint::of),
+                review_envs: declared.review_envs,
             };
             workspace.targets.insert(name.clone(), target);
         }
@@ -207,6 +218,8 @@ fn instance(links: Linked<'_>, results: &Results, rule_book: &RuleBook) -> Optio
         upstreams: links.upstreams.into_keys().cloned().collect(),
         imports_from: links.imports_from,
         wait_for: valid.wait_for.clone(),
+        verify: valid.verify.clone(),
+        review_env: valid.review_env.clone(),
         rules: rule_book.rules_for(id, &target.labels),
         warnings: valid.inspection.warnings.clone(),
         behind: Vec::new(),

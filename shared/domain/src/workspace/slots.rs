@@ -8,7 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::MAX_INSTANCES;
 use crate::config::stack::Stack;
 use crate::config::targets::{self, Declared};
-use crate::config::{Config, OTHER_EXTENSION, passed_over};
+use crate::config::{Config, OTHER_EXTENSION, passed_over, review};
 use crate::ids::InstanceId;
 use crate::model::glob::{Glob, Hidden};
 use crate::model::{Checked, Files, path};
@@ -31,6 +31,8 @@ pub(super) struct Slot<'c> {
     pub(super) each: Option<Each>,
     /// Whether its entry has other instances.
     pub(super) has_siblings: bool,
+    /// The request whose review environment it is.
+    pub(super) review: Option<u64>,
 }
 
 /// All instances, by name.
@@ -42,9 +44,10 @@ pub(super) struct Slots<'c> {
 }
 
 impl<'c> Slots<'c> {
-    /// `None` if there are too many.
+    /// `None` if there are too many. With `review`, that request's copies are among them.
     pub(super) fn of(
         config: &'c Config,
+        review: Option<u64>,
         files: &mut Files<'_>,
         problems: &mut Problems,
     ) -> Option<Self> {
@@ -54,7 +57,7 @@ impl<'c> Slots<'c> {
             complete: config.complete,
         };
         for stack in config.stacks.values() {
-            let targets = problems.take(chosen_targets(config, stack));
+            let targets = problems.take(chosen_targets(config, stack, review));
             let matches = match stack.node.get("for_each") {
                 None => Some(vec![None]),
                 Some(node) => {
@@ -82,10 +85,10 @@ impl<'c> Slots<'c> {
                 let name = each
                     .as_ref()
                     .map_or(stack.name.clone(), |each| format!("{}/{}", stack.name, each.key));
-                for (target_name, target) in &targets {
+                for &(target_name, target, review) in &targets {
                     let id = InstanceId::of(&name, target_name);
-                    let slot =
-                        Slot { id, stack, target, each: each.clone(), has_siblings: count > 1 };
+                    let (each, has_siblings) = (each.clone(), count > 1);
+                    let slot = Slot { id, stack, target, each, has_siblings, review };
                     problems.take(slots.add(slot));
                 }
             }
@@ -106,22 +109,30 @@ impl<'c> Slots<'c> {
     }
 }
 
+/// Each target of `stack`, with the request whose copy goes there.
 fn chosen_targets<'c>(
     config: &'c Config,
-    stack: &Stack,
-) -> Result<Vec<(&'c str, &'c Declared)>, Problem> {
+    stack: &'c Stack,
+    review: Option<u64>,
+) -> Checked<Vec<(&'c str, &'c Declared, Option<u64>)>> {
     let all = &config.targets;
-    let names = match stack.node.get("targets") {
-        Some(node) => all.choose(&targets::selector(node)?, node)?,
-        None if all.declared.len() == 1 => all.names().collect(),
-        None => {
+    let mut names = match (stack.node.get("targets"), all.only_one()) {
+        (Some(node), _) => all.choose(&targets::selector(node)?, node)?,
+        (None, Some(only)) => vec![only],
+        (None, None) => {
             let message =
                 format!("the stack {} does not say which targets it goes to", quoted(&stack.name));
             let help = format!("Give it `targets: all`, or a list from {}.", listed(all.names()));
-            return Err(stack.location.error(message).with_help(help));
+            return Err(stack.location.error(message).with_help(help).into());
         }
     };
-    Ok(names.into_iter().filter_map(|name| Some((name, all.declared.get(name)?))).collect())
+    let reviewed =
+        stack.node.get("review_env").map(|node| review::target(node, all)).transpose()?;
+    let reviewed = reviewed.filter(|_| review.is_some());
+    names.extend(reviewed.filter(|target| !names.contains(target)));
+    let place =
+        |name| Some((name, all.declared.get(name)?, review.filter(|_| reviewed == Some(name))));
+    Ok(names.into_iter().filter_map(place).collect())
 }
 
 fn for_each(

@@ -5,6 +5,7 @@ mod instances;
 mod merging;
 mod properties;
 mod refusals;
+mod reviews;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -27,6 +28,10 @@ impl Model for Kit {
         "kit"
     }
 
+    fn runs_as_job(&self) -> bool {
+        true
+    }
+
     fn inspect(&self, entry: &model::Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         self.inspections.fetch_add(1, Ordering::Relaxed);
         let block = entry.block;
@@ -46,7 +51,8 @@ impl Model for Kit {
             Some(items.iter().map(|item| item.text().unwrap().to_owned()).collect())
         };
         Ok(Inspection {
-            name: block.get("name").map_or(Ok(entry.id.stack()), Node::text)?.to_owned(),
+            name: block.get("name").map_or(Ok(entry.id.stack()), Node::text)?.to_owned()
+                + entry.suffix,
             spec,
             outputs: names("outputs"),
             exports: names("exports").unwrap_or_default(),
