@@ -28,11 +28,11 @@ pub(super) fn read(
     let mut indented = Indented::new(text);
     let mut first_error = None;
     loop {
-        match build(&indented, start) {
+        match build(&indented, start, manner) {
             Ok(builder) => return Ok(builder.finish()),
             Err(Failure::Other(problem)) => return Err(problem),
             Err(Failure::Syntax(error)) => {
-                let mended = manner == Manner::Tolerant && indented.mend(&error).is_some();
+                let mended = manner != Manner::Strict && indented.mend(&error).is_some();
                 // An unclosed bracket looks the same at first, and is best shown where it began to hurt.
                 let first = first_error.get_or_insert(error);
                 if !mended {
@@ -43,8 +43,11 @@ pub(super) fn read(
     }
 }
 
-fn build(indented: &Indented, start: &Location) -> Result<Builder, Failure> {
+fn build(indented: &Indented, start: &Location, manner: Manner) -> Result<Builder, Failure> {
     let mut builder = Builder::new(start);
+    if manner == Manner::Stream {
+        builder.begin(Collection::List, start.clone(), None, 0)?;
+    }
     let mut parser = Parser::new_from_str(&indented.text);
     while let Some(next) = parser.next_event() {
         let (event, span) = next.map_err(Failure::Syntax)?;
@@ -61,7 +64,7 @@ fn build(indented: &Indented, start: &Location) -> Result<Builder, Failure> {
             Event::MappingStart(anchor, tag) => {
                 builder.begin(Collection::Map, location, own_tag(tag.as_deref()), anchor)?;
             }
-            Event::SequenceEnd | Event::MappingEnd => builder.end()?,
+            Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => builder.end()?,
             _ => {}
         }
     }

@@ -19,6 +19,9 @@ use crate::problem::{Location, Problem, Severity, quoted};
 /// The largest config, template or parameter file, in bytes.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
+/// The largest file of many documents, in bytes.
+pub const MAX_STREAM_BYTES: usize = 32 << 20;
+
 /// The deepest nesting of lists and maps.
 pub const MAX_DEPTH: usize = 128;
 
@@ -40,17 +43,33 @@ pub fn parse_tolerant(path: &str, bytes: &[u8]) -> Result<(Node, Vec<Problem>), 
     read(path, bytes, Manner::Tolerant)
 }
 
+/// Like [`parse_tolerant`], for a file of many documents, which may have [`MAX_STREAM_BYTES`].
+/// Empty documents are left out.
+pub fn parse_stream(path: &str, bytes: &[u8]) -> Result<(Vec<Node>, Vec<Problem>), Problem> {
+    let (root, repeats) = read(path, bytes, Manner::Stream)?;
+    let documents = root.as_list().unwrap_or_default().iter();
+    Ok((documents.filter(|document| !document.is_null()).cloned().collect(), repeats))
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Manner {
     Strict,
     Tolerant,
+    /// Tolerant, and the root is the list of the documents.
+    Stream,
 }
 
 fn read(path: &str, bytes: &[u8], manner: Manner) -> Result<(Node, Vec<Problem>), Problem> {
-    let text: Arc<str> = decode(path, bytes)?.into();
+    let limit = if manner == Manner::Stream { MAX_STREAM_BYTES } else { MAX_FILE_BYTES };
+    let text: Arc<str> = decode_within(path, bytes, limit)?.into();
     let start = Location::start_of(path, text.clone());
     if text.trim_start().starts_with(['{', '[']) {
         match json::validate(&text, &start) {
+            Ok(()) if manner == Manner::Stream => {
+                let (only, repeats) = json::read(&text, &start)?;
+                let value = Value::List([only].into());
+                return Ok((Node { location: start, tag: None, value }, repeats));
+            }
             Ok(()) => return json::read(&text, &start),
             Err(problem) if path.ends_with(".json") => return Err(problem),
             Err(_) => {}
@@ -63,14 +82,18 @@ fn read(path: &str, bytes: &[u8], manner: Manner) -> Result<(Node, Vec<Problem>)
 ///
 /// Refuses what is over [`MAX_FILE_BYTES`] or is not UTF-8 text.
 pub fn decode(path: &str, bytes: &[u8]) -> Result<String, Problem> {
+    decode_within(path, bytes, MAX_FILE_BYTES)
+}
+
+fn decode_within(path: &str, bytes: &[u8], limit: usize) -> Result<String, Problem> {
     let refuse = |offset: usize, cause: &str, help: &str| {
         let before = bytes.iter().take(offset);
         let line = before.filter(|byte| **byte == b'\n').count() + 1;
         let at = Location::start_of(path, "").at(line, 1);
         Err(at.error(format!("{} {cause}", quoted(path))).with_help(help))
     };
-    if bytes.len() > MAX_FILE_BYTES {
-        let cause = format!("has {} bytes, over the limit of 1 MB", bytes.len());
+    if bytes.len() > limit {
+        let cause = format!("has {} bytes, over the limit of {} MB", bytes.len(), limit >> 20);
         return refuse(0, &cause, "Split it into smaller files.");
     }
     if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, _, 0, ..] | [0, _, 0, _, ..] = bytes {

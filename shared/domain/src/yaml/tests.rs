@@ -24,6 +24,16 @@ fn refusal(bytes: impl AsRef<[u8]>) -> String {
 }
 
 #[test]
+fn a_stream_gives_its_documents_with_their_lines() {
+    let documents = |text: &str| parse_stream("a.yaml", text.as_bytes()).unwrap().0;
+    let found = documents("---\n# nothing\n---\na: 1\n---\n{\"b\": 2}\n");
+    let found: Vec<_> = found.iter().map(|node| (node.location.line, plain(node))).collect();
+    assert_eq!(found, [(4, json!({"a": "1"})), (6, json!({"b": "2"}))]);
+    assert_eq!(documents("{\"a\": 1}").len(), 1);
+    assert_eq!(documents("").len(), 0);
+}
+
+#[test]
 fn scalars_are_not_retyped() {
     assert_eq!(
         read("[012345678901, 1.10, no, 2024-01-01, 1e3, 0x10, ~, 'null', !!str null]"),
