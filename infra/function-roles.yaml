@@ -31,6 +31,15 @@ Resources:
           - Effect: Allow
             Action: [logs:CreateLogStream, logs:PutLogEvents]
             Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/stackhook/${Installation}:*
+          - Sid: HistoryIsWrittenOnce
+            Effect: Deny
+            Action: s3:PutObject
+            Resource: !Sub ${BucketArn}/history/*
+            Condition: { "Null": { s3:if-none-match: "true" }, Bool: { s3:ObjectCreationOperation: "true" } }
+          - Sid: HistoryIsKept
+            Effect: Deny
+            NotAction: [s3:GetObject, s3:PutObject]
+            Resource: !Sub ${BucketArn}/history/*
           - !If
             - NeedsNetworkInterfaces
             - Effect: Allow
@@ -99,7 +108,7 @@ Resources:
                 Resource: !Ref TableArn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "scan#*", "watch#*", "budget#*", "instance#*", "plan#*", "apply#*"]
+                    dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "scan#*", "watch#*", "budget#*", "instance#*", "plan#*", "apply#*", "herald#*"]
               # Without this, a missing object reads as 403.
               - Effect: Allow
                 Action: s3:ListBucket
@@ -115,6 +124,7 @@ Resources:
                   - !Sub ${BucketArn}/sources/*
                   - !Sub ${BucketArn}/cache/*
                   - !Sub ${BucketArn}/reports/*
+                  - !Sub ${BucketArn}/history/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${BucketArn}/records/*
@@ -196,7 +206,7 @@ Resources:
                 Resource: !Ref TableArn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["apply#*", "instance#*"]
+                    dynamodb:LeadingKeys: ["apply#*", "instance#*", "herald#*"]
               # Without this, a missing object reads as 403.
               - Effect: Allow
                 Action: s3:ListBucket
@@ -207,6 +217,9 @@ Resources:
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject]
                 Resource: !Sub ${BucketArn}/applies/*
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${BucketArn}/history/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource:

@@ -115,7 +115,7 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
 async fn scan(dir: &Path, options: &Options) -> Result<(usize, Vec<Finding>)> {
     let installation = Installation::find(dir, &options.choice).await?;
     installation.branches().await?;
-    let Installation { platform, repo } = &installation;
+    let Installation { platform, repo, .. } = &installation;
     let ticket = operator::start_scan(platform, repo).await?;
     let (start, mut pause) = (Instant::now(), FIRST_POLL);
     let mut told = (start, None);

@@ -36,6 +36,7 @@ fn repo_path(text: &str) -> Result<Repo, &'static str> {
 pub(crate) struct Installation {
     pub(crate) platform: Platform,
     pub(crate) repo: Repo,
+    sts: aws_sdk_sts::Client,
 }
 
 /// Runs a verb that calls AWS.
@@ -66,10 +67,13 @@ impl Installation {
             let value = output.and_then(|output| output.output_value.clone());
             value.with_context(|| format!("the stack {name} has no output {key}; {advice}"))
         };
+        // An older installation names only the first.
+        let applies = output("AppliesQueueUrl").ok().map(|url| (Lane::Applies, url));
+        let queues = [(Lane::Events, output("EventsQueueUrl")?)].into_iter().chain(applies);
         let platform = Platform {
             table: Arc::new(DynamoTable::new(&aws, output("TableName")?)),
             objects: Arc::new(S3Objects::new(&aws, output("BucketName")?)),
-            queue: Arc::new(SqsQueue::new(&aws, [(Lane::Events, output("EventsQueueUrl")?)])),
+            queue: Arc::new(SqsQueue::new(&aws, queues)),
             clock: Arc::new(SystemClock),
         };
 
@@ -82,7 +86,14 @@ impl Installation {
             Served::parse(served).includes(&repo),
             "the installation {name} does not serve {repo}; its parameter Repositories is `{served}`"
         );
-        Ok(Self { platform, repo })
+        Ok(Self { platform, repo, sts: aws_sdk_sts::Client::new(&aws) })
+    }
+
+    /// The ARN of whoever runs the command, for the history.
+    pub(crate) async fn caller(&self) -> Result<String> {
+        let identity = self.sts.get_caller_identity().send().await;
+        let identity = identity.context("cannot tell who you are; check your AWS settings")?;
+        identity.arn.context("AWS did not say who you are; check your AWS settings")
     }
 
     /// The repository's branches that have had a config: at least one.

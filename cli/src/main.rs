@@ -3,13 +3,16 @@
 mod affected;
 mod check;
 mod drift;
+mod history;
 mod installation;
 mod listing;
+mod logs;
 mod offline;
 mod origin;
 mod output;
 mod stacks;
 mod status;
+mod unlock;
 mod worktree;
 
 use std::path::PathBuf;
@@ -38,6 +41,12 @@ enum Verb {
     Affected(affected::Options),
     /// Show where each instance stands in an installation
     Status(status::Options),
+    /// List what was applied, healed, rolled back, frozen and unlocked, newest first
+    History(history::Options),
+    /// Show the log of a run, or of a stack's latest apply
+    Logs(logs::Options),
+    /// End a request's hold on instances, or take their lock from an apply; on record
+    Unlock(unlock::Options),
     /// Scan an installation's instances for drift, and wait for the result
     Drift(drift::Options),
 }
@@ -49,6 +58,9 @@ fn main() -> ExitCode {
         Verb::Stacks(options) => stacks::run(&dir, &options),
         Verb::Affected(options) => affected::run(&dir, &options),
         Verb::Status(options) => status::run(&dir, &options),
+        Verb::History(options) => history::run(&dir, &options),
+        Verb::Logs(options) => logs::run(&dir, &options),
+        Verb::Unlock(options) => unlock::run(&dir, &options),
         Verb::Drift(options) => drift::run(&dir, &options),
     };
     result.unwrap_or_else(|error| {

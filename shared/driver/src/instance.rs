@@ -54,6 +54,9 @@ pub(crate) struct Version {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Deployment {
+    /// The object with its entry in the history.
+    #[serde(default)]
+    pub record: Option<String>,
     pub version: Version,
     pub outputs: Outputs,
     pub memo: Opaque,

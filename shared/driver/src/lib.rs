@@ -4,8 +4,10 @@
 
 mod dispatch;
 mod error;
+pub mod history;
 mod instance;
 mod names;
+pub mod notification;
 mod operation;
 pub mod operator;
 mod platform;

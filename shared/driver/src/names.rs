@@ -16,6 +16,8 @@ pub(crate) enum RunId {
     Branch(Repo, String),
     Request(Repo, u64),
     Scan(Repo),
+    /// The notifications that have yet to be delivered.
+    Herald(Repo),
 }
 
 /// The repositories' records share a partition, so that they can be listed.
@@ -28,6 +30,7 @@ impl RunId {
             Self::Branch(repo, branch) => key(branches(repo), branch),
             Self::Request(repo, number) => key(format!("request#{repo}"), number),
             Self::Scan(repo) => key(format!("scan#{repo}"), "scan"),
+            Self::Herald(repo) => key(format!("herald#{repo}"), "herald"),
         }
     }
 
@@ -38,13 +41,17 @@ impl RunId {
             "branch" => Some(Self::Branch(Repo::new(rest), key.name.clone())),
             "request" => Some(Self::Request(Repo::new(rest), key.name.parse().ok()?)),
             "scan" => Some(Self::Scan(Repo::new(rest))),
+            "herald" => Some(Self::Herald(Repo::new(rest))),
             _ => None,
         }
     }
 
     pub(crate) fn repo(&self) -> &Repo {
-        let (Self::Repo(repo) | Self::Scan(repo) | Self::Branch(repo, _) | Self::Request(repo, _)) =
-            self;
+        let (Self::Repo(repo)
+        | Self::Scan(repo)
+        | Self::Herald(repo)
+        | Self::Branch(repo, _)
+        | Self::Request(repo, _)) = self;
         repo
     }
 }
@@ -78,7 +85,7 @@ impl OperationId {
         }
     }
 
-    /// The object with its whole plan, outputs and log.
+    /// The object with its whole plan and log, unless it has an entry in the history.
     pub(crate) fn result(self, repo: &Repo) -> String {
         match self {
             Self::Plan(token) => format!("plans/{repo}/{token}.json"),
@@ -141,6 +148,11 @@ pub(crate) fn source(repo: &Repo, hash: &Sha) -> String {
 
 pub(crate) fn desired(repo: &Repo, content: Digest) -> String {
     format!("sources/{repo}/instances/{content}.json")
+}
+
+/// What the names of the history's entries start with.
+pub(crate) fn history(repo: &Repo) -> String {
+    format!("history/{repo}/")
 }
 
 pub(crate) fn pack(repo: &Repo) -> String {

@@ -12,6 +12,7 @@ use stackhook_domain::time::Timestamp;
 use crate::Platform;
 use crate::dispatch::branch;
 use crate::dispatch::scan::{self, Scan};
+pub use crate::dispatch::unlock::{Unlock, unlock};
 use crate::error::Error;
 use crate::instance::Instances;
 use crate::names::RunId;
@@ -110,7 +111,9 @@ pub async fn status(platform: &Platform, repo: &Repo) -> Result<Vec<BranchStatus
                 commit: deployment.version.commit.clone(),
                 at: deployment.at,
                 outputs: deployment.outputs.clone(),
-                result: platform.objects.address(&deployment.operation.result(repo)),
+                result: platform.objects.address(
+                    &deployment.record.clone().unwrap_or_else(|| deployment.operation.result(repo)),
+                ),
             });
             let (held_by, locked) = (record.held_by(repo), record.lock_holder().is_some());
             let drift = findings.remove(&identity);

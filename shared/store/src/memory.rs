@@ -100,6 +100,20 @@ impl Objects for MemoryObjects {
         Ok(())
     }
 
+    async fn create(&self, name: &str, content: Arc<[u8]>) -> Result<(), StoreError> {
+        rules::check_object_name(name)?;
+        lock(&self.0).entry(name.to_owned()).or_insert(content);
+        Ok(())
+    }
+
+    async fn list(&self, prefix: &str, after: Option<&str>) -> Result<Vec<String>, StoreError> {
+        /// Small, so that tests turn pages.
+        const PAGE: usize = 10;
+        let objects = lock(&self.0);
+        let later = objects.keys().filter(|name| after.is_none_or(|after| name.as_str() > after));
+        Ok(later.filter(|name| name.starts_with(prefix)).take(PAGE).cloned().collect())
+    }
+
     async fn delete(&self, name: &str) -> Result<(), StoreError> {
         rules::check_object_name(name)?;
         lock(&self.0).remove(name);

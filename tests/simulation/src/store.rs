@@ -34,7 +34,7 @@ impl Process {
     }
 
     fn may_write_object(&self, state: &mut State, name: &str) {
-        let applier = ["applies/", "records/apply/", "records/instance/"];
+        let applier = ["applies/", "history/", "records/apply/", "records/instance/"];
         self.may_write(state, name, &["plans/", "records/plan/"], &applier);
     }
 }
@@ -53,7 +53,7 @@ impl Table for Process {
         self.call("table.write", StoreError, |state| {
             let written = sure(state.table.write(writes));
             for Write { key: Key { partition, name }, item, .. } in writes {
-                self.may_write(state, partition, &["plan#"], &["apply#", "instance#"]);
+                self.may_write(state, partition, &["plan#"], &["apply#", "instance#", "herald#"]);
                 state.mention(&self.name, || match (written, item) {
                     (Written::Conflict, _) => format!("conflict on {partition} {name}"),
                     (Written::Yes, None) => format!("deletes {partition} {name}"),
@@ -92,6 +92,20 @@ impl Objects for Process {
             Ok(())
         })
         .await
+    }
+
+    async fn create(&self, name: &str, content: Arc<[u8]>) -> Result<()> {
+        self.call("objects.create", StoreError, |state| {
+            self.may_write_object(state, name);
+            sure(state.objects.create(name, content));
+            Ok(())
+        })
+        .await
+    }
+
+    async fn list(&self, prefix: &str, after: Option<&str>) -> Result<Vec<String>> {
+        self.call("objects.list", StoreError, |state| Ok(sure(state.objects.list(prefix, after))))
+            .await
     }
 
     async fn delete(&self, name: &str) -> Result<()> {

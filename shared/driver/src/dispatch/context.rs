@@ -25,7 +25,7 @@ pub(super) struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub(super) fn new(dispatcher: &'a Dispatcher, run: RunId) -> Self {
-        let Dispatcher { platform, forge, library, settings } = dispatcher;
+        let Dispatcher { platform, forge, library, settings, .. } = dispatcher;
         Self { platform, forge: forge.as_ref(), library, settings, run }
     }
 

@@ -18,6 +18,7 @@ pub(crate) mod scan;
 mod sequence;
 mod slots;
 mod statuses;
+pub(crate) mod unlock;
 mod watch;
 
 use std::sync::Arc;
@@ -35,6 +36,8 @@ use self::library::Library;
 use crate::Platform;
 use crate::error::{Error, Result};
 use crate::names::{self, RunId};
+use crate::notification::Delivery;
+use crate::ports::channel::Channel;
 use crate::ports::forge::Forge;
 use crate::ports::store::Key;
 use crate::record::{Record, Stepper, step};
@@ -60,6 +63,7 @@ pub struct Dispatcher {
     forge: Arc<dyn Forge>,
     library: Library,
     settings: DispatchSettings,
+    channels: Vec<Box<dyn Channel>>,
 }
 
 impl Dispatcher {
@@ -71,7 +75,13 @@ impl Dispatcher {
         settings: DispatchSettings,
     ) -> Self {
         let library = Library::new(platform.clone(), forge.clone(), models, settings.home.clone());
-        Self { platform, forge, library, settings }
+        Self { platform, forge, library, settings, channels: Vec::new() }
+    }
+
+    /// The same, delivering notifications to `channels`.
+    #[must_use]
+    pub fn telling(self, channels: Vec<Box<dyn Channel>>) -> Self {
+        Self { channels, ..self }
     }
 
     /// Looks where `message` points. `deadline` is when the function is killed.
@@ -131,6 +141,13 @@ impl Dispatcher {
         match run {
             RunId::Repo(repo) => self.step(repo::Run::new(self, repo), &[], deadline).await,
             RunId::Scan(repo) => self.step(scan::Run::new(self, repo), &[], deadline).await,
+            RunId::Herald(_) => {
+                let (platform, channels, key) = (&self.platform, &self.channels, run.key());
+                let span = tracing::info_span!("run", run = names::show(&key));
+                step(&Delivery { platform, channels }, platform, &key, &[], deadline)
+                    .instrument(span)
+                    .await
+            }
             RunId::Branch(repo, name) => {
                 self.step(branch::Run::new(self, repo, name), &[], deadline).await
             }

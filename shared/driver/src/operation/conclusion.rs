@@ -1,18 +1,21 @@
 //! The end of an operation: what it means, and how it is recorded.
 
 use serde::Serialize;
-use stackhook_domain::ids::{Identity, InstanceId, Sha};
+use stackhook_domain::ids::{Identity, InstanceId, Repo, Sha};
 use stackhook_domain::plan::{Outputs, Plan, Value};
 use stackhook_domain::time::Timestamp;
 
 use super::stint::Stint;
-use super::{Ending, KEPT, Operation, Phase, judge};
+use super::{Ending, KEPT, Operation, Order, Phase, Progress, Stage, judge};
 use crate::error::{Error, Result};
-use crate::names;
+use crate::history::{self, Deed, Entry, Kind, Verdict};
+use crate::instance::InstanceRecord;
+use crate::notification::{Notification, announce};
 use crate::platform::ATTEMPTS;
 use crate::ports::engine::{Live, Outcome};
 use crate::ports::store::Written;
-use crate::record::{Next, put_object};
+use crate::record::{Leased, Next, Snapshot, put_object};
+use crate::{Platform, names};
 
 pub(super) struct Conclusion {
     ending: Ending,
@@ -27,7 +30,7 @@ enum Observed {
     Gone,
 }
 
-/// What is kept of an operation in the bucket.
+/// What is kept of an operation that has no entry in the history.
 #[derive(Serialize)]
 struct Account<'a> {
     instance: &'a InstanceId,
@@ -47,10 +50,7 @@ impl Conclusion {
 
     /// What the engine's last word means in this phase.
     pub(super) fn of(phase: &Phase, outcome: Outcome) -> Self {
-        let plan = match phase {
-            Phase::Executing(plan) | Phase::Cancelling(plan) => Some(plan.clone()),
-            Phase::Preparing | Phase::Withdrawing(_) => None,
-        };
+        let plan = phase.begun().cloned();
         let applied = |mut plan: Plan, warnings: &[String]| {
             plan.warnings.extend_from_slice(warnings);
             Ending::Applied { plan, outputs_changed: true }
@@ -90,59 +90,153 @@ fn reveal_outputs(plan: &mut Plan, outputs: &Outputs) {
 }
 
 impl Stint<'_> {
-    /// Stores the result, and in one write ends the operation and releases its lock.
     pub(super) async fn conclude(&mut self, conclusion: Conclusion) -> Result<()> {
-        let Conclusion { ending, observed, log } = conclusion;
-        let order = &self.order;
-        let result = order.id.result(order.run.repo());
+        conclusion.store(self.platform, &self.order, &mut self.record).await
+    }
+}
+
+impl Conclusion {
+    /// Stores the result, and in one write ends the operation and releases its lock.
+    pub(super) async fn store(
+        self,
+        platform: &Platform,
+        order: &Order,
+        operation: &mut Leased<Operation>,
+    ) -> Result<()> {
+        let entry = self.entry(order, &operation.state, platform.now());
+        let object = match &entry {
+            Some(entry) => put_on_record(platform, order.run.repo(), entry).await?,
+            None => self.keep_account(platform, order).await?,
+        };
+        let ending = self.ending.abridged(&platform.objects.address(&object));
+        for attempt in 0..ATTEMPTS {
+            platform.yield_to_rivals(attempt).await;
+            let (mut ending, mut writes, mut woken) = (ending.clone(), Vec::new(), Vec::new());
+            if let Some(permit) = order.permit() {
+                let key = names::instance(&order.identity);
+                let mut instance = Snapshot::<InstanceRecord>::read(platform, key).await?;
+                let record = &mut instance.value;
+                match (&self.observed, &mut ending) {
+                    (Observed::Live(live), Ending::Applied { outputs_changed, .. }) => {
+                        let now = platform.now();
+                        *outputs_changed = judge::succeed(record, order, permit, live, now);
+                        if let Some(deployment) = &mut record.deployment {
+                            deployment.record = Some(object.clone());
+                        }
+                    }
+                    (Observed::Gone, _) => record.forget_deployment(),
+                    _ => {}
+                }
+                record.queue.retain(|claim| claim.operation != order.id);
+                woken.extend(record.lock_holder().map(|next| next.operation.key()));
+                writes.push(instance.write(platform)?);
+            }
+            let open = std::mem::replace(&mut operation.state, Operation::Ended(Box::new(ending)));
+            let written = operation.finish_with(&writes, Next::Over(KEPT)).await;
+            if matches!(written, Ok(Written::Yes)) {
+                log_end(entry.as_ref());
+                return platform.wake(woken.into_iter().chain([order.run.key()])).await;
+            }
+            operation.state = open;
+            _ = written?;
+        }
+        Err(Error::Contended(names::show(&names::instance(&order.identity))))
+    }
+
+    fn outputs(&self) -> Option<&Outputs> {
+        if let Observed::Live(live) = &self.observed { Some(&live.outputs) } else { None }
+    }
+
+    /// The history's entry. An apply that stood back before it changed anything has none.
+    fn entry(&self, order: &Order, operation: &Operation, now: Timestamp) -> Option<Entry> {
+        let (permit, progress) = (order.permit()?, operation.progress());
+        let (verdict, detail, plan) = match &self.ending {
+            Ending::Applied { plan, .. } => (Verdict::Succeeded, None, Some(plan)),
+            Ending::Failed { cause, plan } => (Verdict::Failed, Some(cause.clone()), plan.as_ref()),
+            Ending::Stopped => (Verdict::Cancelled, None, Some(progress?.phase.begun()?)),
+            _ => return None,
+        };
+        let mut trail = permit.trail.clone();
+        if permit.input.is_none() && trail.kind == Kind::Apply {
+            trail.kind = Kind::Delete;
+        }
+        let deed = Deed {
+            identity: order.identity.clone(),
+            branch: permit.owner.branch.clone(),
+            plan: plan.cloned(),
+            outputs: self.outputs().cloned(),
+            log: self.log.clone(),
+            version: order.version.clone(),
+            input: permit.input,
+        };
+        Some(Entry {
+            id: order.id.token(),
+            trail,
+            instance: Some(order.version.instance.clone()),
+            started: progress.and_then(|progress| progress.began).unwrap_or(now),
+            ended: now,
+            verdict,
+            detail,
+            operation: Some(deed),
+        })
+    }
+
+    /// Stores what an operation outside the history has found, and gives the object's name.
+    async fn keep_account(&self, platform: &Platform, order: &Order) -> Result<String> {
+        let name = order.id.result(order.run.repo());
         if !matches!(
-            ending,
+            self.ending,
             Ending::UpToDate | Ending::Stopped | Ending::Outdated | Ending::Held(_)
         ) {
             let account = Account {
                 instance: &order.version.instance,
                 identity: &order.identity,
                 commit: &order.version.commit,
-                ended: self.platform.now(),
-                result: &ending,
-                outputs: if let Observed::Live(live) = &observed {
-                    Some(&live.outputs)
-                } else {
-                    None
-                },
-                log: &log,
+                ended: platform.now(),
+                result: &self.ending,
+                outputs: self.outputs(),
+                log: &self.log,
             };
-            put_object(self.platform, &result, &account).await?;
+            put_object(platform, &name, &account).await?;
         }
-        let ending = ending.abridged(&self.platform.objects.address(&result));
-        for attempt in 0..ATTEMPTS {
-            self.platform.yield_to_rivals(attempt).await;
-            let (mut ending, mut writes, mut woken) = (ending.clone(), Vec::new(), Vec::new());
-            if let Some(permit) = self.order.permit() {
-                let mut instance = self.instance().await?;
-                let record = &mut instance.value;
-                match (&observed, &mut ending) {
-                    (Observed::Live(live), Ending::Applied { outputs_changed, .. }) => {
-                        let now = self.platform.now();
-                        *outputs_changed = judge::succeed(record, &self.order, permit, live, now);
-                    }
-                    (Observed::Gone, _) => record.forget_deployment(),
-                    _ => {}
-                }
-                record.queue.retain(|claim| claim.operation != self.order.id);
-                woken.extend(record.lock_holder().map(|next| next.operation.key()));
-                writes.push(instance.write(self.platform)?);
-            }
-            let open =
-                std::mem::replace(&mut self.record.state, Operation::Ended(Box::new(ending)));
-            let written = self.record.finish_with(&writes, Next::Over(KEPT)).await;
-            if matches!(written, Ok(Written::Yes)) {
-                tracing::info!("the operation has ended");
-                return self.platform.wake(woken.into_iter().chain([self.order.run.key()])).await;
-            }
-            self.record.state = open;
-            _ = written?;
-        }
-        Err(Error::Contended(names::show(&names::instance(&self.order.identity))))
+        Ok(name)
     }
+}
+
+impl Operation {
+    pub(super) fn progress(&self) -> Option<&Progress> {
+        let Self::Open(work) = self else { return None };
+        if let Stage::Running(progress) = &work.stage { Some(progress) } else { None }
+    }
+}
+
+impl Phase {
+    /// The plan that may have changed the instance.
+    pub(super) fn begun(&self) -> Option<&Plan> {
+        match self {
+            Self::Executing(plan) | Self::Cancelling(plan) => Some(plan),
+            Self::Preparing | Self::Withdrawing(_) => None,
+        }
+    }
+}
+
+/// Both come before the operation ends, so that a crash repeats them rather than loses them.
+async fn put_on_record(platform: &Platform, repo: &Repo, entry: &Entry) -> Result<String> {
+    let object = history::write(platform, repo, entry).await?;
+    let news = Notification::of_entry(repo, entry).into_iter().collect();
+    // A full outbox must not keep a lock.
+    if let Err(error) = announce(platform, repo, news).await {
+        tracing::error!(metric = "NotDelivered", %error, "the operation is not announced");
+    }
+    Ok(object)
+}
+
+fn log_end(entry: Option<&Entry>) {
+    let Some(Entry { trail, verdict, started, ended, .. }) = entry else {
+        return tracing::info!("the operation has ended");
+    };
+    let (kind, result) = (trail.kind.word(), verdict.word());
+    let metric = if *verdict == Verdict::Failed { "FailedApplySeconds" } else { "ApplySeconds" };
+    let seconds = ended.since(*started).as_secs_f64();
+    tracing::info!(metric, seconds, kind, result, "the operation has ended");
 }

@@ -88,7 +88,13 @@ pub(super) fn succeed(
     record.attempt = None;
     let (outputs, memo) = (live.outputs.clone(), live.memo.clone());
     let version = order.version.clone();
-    let before =
-        record.deployment.replace(Deployment { version, outputs, memo, operation: order.id, at });
+    let before = record.deployment.replace(Deployment {
+        record: None,
+        version,
+        outputs,
+        memo,
+        operation: order.id,
+        at,
+    });
     before.is_none_or(|before| before.outputs != live.outputs)
 }

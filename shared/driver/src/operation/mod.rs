@@ -1,6 +1,7 @@
 //! A run's work on one instance: what dispatch orders, and how a worker carries it out.
 
 mod conclusion;
+pub(crate) mod eviction;
 mod judge;
 mod sources;
 mod stint;
@@ -20,6 +21,7 @@ use stackhook_domain::time::Timestamp;
 
 pub use worker::{Worker, WorkerSettings};
 
+use crate::history::Trail;
 use crate::instance::{Origin, Owner, Version};
 use crate::names::{OperationId, RunId};
 use crate::ports::engine::{Mode, Opaque, Purpose};
@@ -53,6 +55,8 @@ pub(crate) enum Task {
 /// What an apply or a delete may do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Permit {
+    #[serde(default)]
+    pub trail: Trail,
     pub owner: Owner,
     pub origin: Origin,
     /// The input digest to apply; `None` deletes the instance.
@@ -91,6 +95,8 @@ pub(crate) enum Stage {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Progress {
+    #[serde(default)]
+    pub began: Option<Timestamp>,
     pub phase: Phase,
     pub engine: Option<Opaque>,
     pub memo: Option<Opaque>,

@@ -138,6 +138,7 @@ impl<'a> Stint<'a> {
 
     fn fresh_progress(&self) -> Progress {
         Progress {
+            began: Some(self.platform.now()),
             phase: Phase::Preparing,
             engine: None,
             memo: None,

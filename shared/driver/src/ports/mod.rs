@@ -1,5 +1,6 @@
 //! All that the driver knows of the world.
 
+pub mod channel;
 pub mod clock;
 pub mod engine;
 pub mod forge;

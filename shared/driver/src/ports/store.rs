@@ -93,6 +93,13 @@ pub trait Objects: Send + Sync {
     /// Stores the object.
     async fn put(&self, name: &str, content: Arc<[u8]>) -> Result<(), StoreError>;
 
+    /// Stores the object unless there is one of that name, which then stays as it is.
+    async fn create(&self, name: &str, content: Arc<[u8]>) -> Result<(), StoreError>;
+
+    /// The next names that start with `prefix` and sort after `after`, in the order of their
+    /// bytes. Empty only when there are no more.
+    async fn list(&self, prefix: &str, after: Option<&str>) -> Result<Vec<String>, StoreError>;
+
     /// Removes the object, if there is one.
     async fn delete(&self, name: &str) -> Result<(), StoreError>;
 

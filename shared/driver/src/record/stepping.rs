@@ -88,7 +88,9 @@ fn retry_in(platform: &Platform, key: &Key, error: &Error, failures: u32) -> Dur
         Error::Forge(ForgeError::NotFound(_)) if failures == 5 => {
             tracing::error!(metric = "ForgeRefused", record, %error, "the token may lack access");
         }
-        Error::Unreadable { .. } => tracing::error!(record, %error, "a record cannot go on"),
+        Error::Unreadable { .. } => {
+            tracing::error!(metric = "Unreadable", record, %error, "a record cannot go on");
+        }
         _ => tracing::warn!(record, %error, failures, "a step will be tried again"),
     }
     let backoff = platform.backoff(Duration::from_secs(1), failures, LONGEST_BACKOFF);

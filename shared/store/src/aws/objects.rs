@@ -105,6 +105,32 @@ impl Objects for S3Objects {
         answer.map(drop).map_err(|error| failure(&self.doing("write", name), &error))
     }
 
+    async fn create(&self, name: &str, content: Arc<[u8]>) -> Result<(), StoreError> {
+        rules::check_object_name(name)?;
+        let put = self.client.put_object().bucket(&self.bucket).key(name).if_none_match("*");
+        match put.body(Bytes::from_owner(content).into()).send().await {
+            Err(error) if error.code() != Some("PreconditionFailed") => {
+                Err(failure(&self.doing("create", name), &error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn list(&self, prefix: &str, after: Option<&str>) -> Result<Vec<String>, StoreError> {
+        let list = self.client.list_objects_v2().bucket(&self.bucket).prefix(prefix);
+        let mut pages = list.set_start_after(after.map(Into::into)).into_paginator().send();
+        // Among many expired objects, S3 may give an empty page that is not the last.
+        while let Some(page) = pages.next().await {
+            let page = page.map_err(|error| failure(&self.doing("list", prefix), &error))?;
+            let names: Vec<_> =
+                page.contents.into_iter().flatten().filter_map(|it| it.key).collect();
+            if !names.is_empty() {
+                return Ok(names);
+            }
+        }
+        Ok(Vec::new())
+    }
+
     async fn delete(&self, name: &str) -> Result<(), StoreError> {
         rules::check_object_name(name)?;
         let answer = self.client.delete_object().bucket(&self.bucket).key(name).send().await;

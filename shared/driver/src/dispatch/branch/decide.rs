@@ -270,6 +270,7 @@ impl Run<'_> {
             Clearance::Clear => {}
         }
         let permit = Permit {
+            trail: Default::default(),
             owner: self.owner(entry),
             origin: instance::Origin::Branch { generation: setting.generation },
             input,

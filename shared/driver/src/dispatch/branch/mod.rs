@@ -1,5 +1,6 @@
 //! A branch's run: it converges the targets that follow the branch on its head.
 
+mod announce;
 mod candidates;
 mod commands;
 mod decide;
@@ -35,6 +36,7 @@ use super::watch::Topics;
 use crate::Platform;
 use crate::error::Result;
 use crate::names::{self, RunId};
+use crate::notification::Told;
 use crate::record::{Leased, Next, Record, Stepper, Stowed, notify, peek, state_of};
 
 /// How long the record of a branch that never deployed anything is kept.
@@ -82,6 +84,8 @@ pub(crate) struct Branch {
     listener: Listener,
     replies: Replies,
     statuses: Statuses,
+    #[serde(default)]
+    told: Told,
     pub crew: Crew,
     /// What changed in Git, and what was applied, since open requests were last told.
     pushed: Topics,
@@ -211,6 +215,7 @@ impl Stepper for Run<'_> {
         state.crew.launch(cx).await?;
         self.publish(state, &mut timers).await?;
         self.tidy(state).await?;
+        self.announce(state).await?;
         timers.expect_message(!state.crew.is_idle());
         let in_use = state.basis.is_some() || !state.broken.is_empty();
         Ok(timers.next(cx.now(), if in_use { Next::Idle } else { Next::Over(KEPT) }))

@@ -91,6 +91,7 @@ impl Run<'_> {
         input: stackhook_domain::digest::Digest,
     ) -> Permit {
         Permit {
+            trail: Default::default(),
             owner: self.owner(view, entry),
             origin: Origin::Request { number: self.number },
             input: Some(input),

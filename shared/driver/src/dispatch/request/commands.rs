@@ -207,10 +207,7 @@ impl Run<'_> {
         if let Some(refusal) = self.outsider(state, &chosen, instruction).await? {
             return Ok(Err(refusal));
         }
-        chosen.iter().for_each(|identity| state.crew.signal(identity, Signal::Supersede));
-        state.change(&chosen, |entry| (entry.asked, entry.state) = (None, State::Undecided));
-        state.give_up(chosen);
-        state.last_apply = None;
+        state.let_go(chosen);
         Ok(Ok(Answer::Unlocked(names)))
     }
 
@@ -293,6 +290,14 @@ impl Run<'_> {
 }
 
 impl RequestRecord {
+    /// Stops applying `held`, and gives up their holds.
+    pub(super) fn let_go(&mut self, held: BTreeSet<Identity>) {
+        held.iter().for_each(|identity| self.crew.signal(identity, Signal::Supersede));
+        self.change(&held, |entry| (entry.asked, entry.state) = (None, State::Undecided));
+        self.give_up(held);
+        self.last_apply = None;
+    }
+
     /// The entries that `stacks` names and that are `eligible` for `verb`.
     fn select(
         &self,

@@ -115,8 +115,12 @@ enum Finding {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Notice {
-    Look { head: Option<Sha> },
+    Look {
+        head: Option<Sha>,
+    },
     Comment,
+    /// An operator has ended its hold on this instance.
+    Unlocked(Identity),
 }
 
 impl Record for RequestRecord {
@@ -140,6 +144,7 @@ impl Record for RequestRecord {
             }
             Notice::Look { .. } => {}
             Notice::Comment => self.listener.due = true,
+            Notice::Unlocked(identity) => self.let_go([identity].into()),
         }
     }
 }
