@@ -1,0 +1,23 @@
+//! What runs inside a job: the frame, and the tools of the engines that need one.
+//!
+//! [`perform`] carries out one order. It knows the bucket only as a [`Store`], so a program can
+//! also run it on its own machine.
+
+mod bucket;
+mod build;
+mod cache;
+mod clock;
+pub mod command;
+pub mod context;
+mod engines;
+mod frame;
+mod log;
+mod masking;
+pub mod program;
+mod store;
+mod surroundings;
+pub mod tool;
+
+pub use bucket::serve;
+pub use frame::{Assignment, perform};
+pub use store::{Object, Store};
