@@ -30,6 +30,7 @@ pub struct Command<'a> {
     name: String,
     quiet: bool,
     regardless: bool,
+    unlogged_from: Option<&'a str>,
 }
 
 /// What a program that ran to its end printed. It is not masked.
@@ -67,7 +68,7 @@ impl<'a> Command<'a> {
         inner.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         inner.process_group(0).kill_on_drop(true);
         let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy().into_owned();
-        Self { cx, inner, name, quiet: false, regardless: false }
+        Self { cx, inner, name, quiet: false, regardless: false, unlogged_from: None }
     }
 
     /// Adds an argument.
@@ -109,6 +110,12 @@ impl<'a> Command<'a> {
         self
     }
 
+    /// Keeps its standard output out of the log from the line that is `heading`, colours aside.
+    pub fn log_until(mut self, heading: &'a str) -> Self {
+        self.unlogged_from = Some(heading);
+        self
+    }
+
     /// Runs it to its end even if the job is interrupted, as when it saves state.
     pub fn regardless(mut self) -> Self {
         self.regardless = true;
@@ -141,8 +148,8 @@ impl<'a> Command<'a> {
         let status = {
             let logged = (!self.quiet).then_some(cx);
             let mut reading = std::pin::pin!(futures::future::join(
-                read(child.stdout.take(), &mut stdout, logged.filter(|_| log_stdout)),
-                read(child.stderr.take(), &mut stderr, logged),
+                read(child.stdout.take(), &mut stdout, logged.filter(|_| log_stdout), self.unlogged_from),
+                read(child.stderr.take(), &mut stderr, logged, None),
             ));
             let mut ending = std::pin::pin!(wait(cx, &mut child, self.regardless));
             tokio::select! {
@@ -167,16 +174,25 @@ impl<'a> Command<'a> {
 }
 
 /// Whole lines go to the log, so that a secret is never split between two writes.
-async fn read(pipe: Option<impl AsyncRead + Unpin>, all: &mut Vec<u8>, log: Option<&Context>) {
+async fn read(
+    pipe: Option<impl AsyncRead + Unpin>,
+    all: &mut Vec<u8>,
+    log: Option<&Context>,
+    unlogged_from: Option<&str>,
+) {
     let Some(mut pipe) = pipe.map(BufReader::new) else { return };
-    let Some(cx) = log else { return _ = pipe.read_to_end(all).await };
-    loop {
+    while let Some(cx) = log {
         let start = all.len();
         if !matches!(pipe.read_until(b'\n', all).await, Ok(1..)) {
             return;
         }
-        cx.log(&String::from_utf8_lossy(all.get(start..).unwrap_or_default()));
+        let line = String::from_utf8_lossy(all.get(start..).unwrap_or_default());
+        if unlogged_from.is_some_and(|heading| plain(&line).trim() == heading) {
+            break;
+        }
+        cx.log(&line);
     }
+    _ = pipe.read_to_end(all).await;
 }
 
 /// One SIGINT asks a tool to stop in order. A second would make it drop its state.

@@ -102,6 +102,12 @@ impl Context {
         self.log.write(text);
     }
 
+    /// Stores the tool's own plan document beside the log, with every known secret masked.
+    pub async fn keep_source(&self, mut document: serde_json::Value) -> Result<()> {
+        crate::masking::mask_document(&mut document, &self.log.masker());
+        self.store.put(&layout::source(&self.order.places.log), document.to_string().into()).await
+    }
+
     /// Tells the comment's readers what an apply is waiting for, such as "waiting for web".
     pub fn note(&self, note: impl Into<String>) {
         self.note.send_replace(Some(note.into()));

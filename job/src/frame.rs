@@ -64,7 +64,7 @@ pub async fn perform(assignment: Assignment) -> Result<()> {
     }
     let grant = grants.as_ref().map(|grants| grants.borrow().clone());
     let prepared = surroundings::prepare(&mut cx, grant.as_ref());
-    let frame = Frame { cx: &cx, mailbox, planned: false.into(), applying: false.into() };
+    let frame = Frame { cx: &cx, mailbox, applying: false.into() };
 
     let over = watch::Sender::new(false);
     let work = async {
@@ -86,13 +86,16 @@ pub async fn perform(assignment: Assignment) -> Result<()> {
 pub(crate) struct Frame<'a> {
     pub(crate) cx: &'a Context,
     pub(crate) mailbox: Mailbox,
-    planned: AtomicBool,
     applying: AtomicBool,
 }
 
 impl Frame<'_> {
     async fn work(&self) -> Result<Report> {
         let cx = self.cx;
+        // A stack's `build` comes first in the same log.
+        if let Some(earlier) = cx.store.get(&cx.order.places.log).await? {
+            cx.log(&String::from_utf8_lossy(&earlier.content));
+        }
         let archive = cx.scratch.join("sources.tar");
         if !cx.store.download(&self.mailbox.sources(), &archive).await? {
             return Err(Error::failed("The job's sources are not in the bucket."));
@@ -126,7 +129,6 @@ impl Frame<'_> {
             return Ok(self.ended(Ending::Checked(tool.check_drift(cx).await?)));
         }
         let (plan, saved) = tool.plan(cx).await?;
-        self.planned.store(true, Ordering::Relaxed);
         if !cx.order.purpose.writes() {
             return Ok(Report::Planned(plan));
         }
@@ -143,8 +145,8 @@ impl Frame<'_> {
     }
 
     pub(crate) fn ended(&self, ending: Ending) -> Report {
-        // A tool that could plan has got past the lock of a job that vanished.
-        let inherited = self.cx.order.vanished.is_some() && !self.planned.load(Ordering::Relaxed);
+        // Only a tool that has applied is sure to have got past the lock of a job that vanished.
+        let inherited = self.cx.order.vanished.is_some() && !matches!(ending, Ending::Applied(_));
         Report::Ended { ending, may_hold_lock: inherited || self.cx.killed.load(Ordering::Relaxed) }
     }
 

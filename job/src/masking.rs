@@ -28,6 +28,22 @@ pub(crate) fn mask(report: &mut Report, masker: &Masker) {
     }
 }
 
+pub(crate) fn mask_document(document: &mut serde_json::Value, masker: &Masker) {
+    use serde_json::Value::{Array, Bool, Null, Number, Object, String};
+    match document {
+        String(text) => *text = masker.mask(text),
+        Number(number) if Hiding(masker).gives_away(&number.to_string()) => {
+            *document = Masker::MASK.into();
+        }
+        Array(items) => items.iter_mut().for_each(|item| mask_document(item, masker)),
+        Object(members) => {
+            members.retain(|name, _| !masker.surely_finds(name));
+            members.values_mut().for_each(|member| mask_document(member, masker));
+        }
+        Null | Bool(_) | Number(_) => {}
+    }
+}
+
 struct Hiding<'a>(&'a Masker);
 
 impl Hiding<'_> {

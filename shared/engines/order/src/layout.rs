@@ -26,6 +26,11 @@ pub fn cache(repo: &Repo) -> String {
     format!("jobs/cache/{}/", segment(repo.as_str()))
 }
 
+/// The tool's own plan document, beside the operation's `log`.
+pub fn source(log: &str) -> String {
+    format!("{log}.source.json")
+}
+
 /// `text` as one part of a key, with nothing that a policy or a URL would read as syntax.
 pub fn segment(text: &str) -> String {
     let mut segment = String::new();
@@ -63,6 +68,11 @@ impl Mailbox {
     /// The [`Verdict`](crate::Verdict).
     pub fn verdict(&self) -> String {
         format!("{}verdict.json", self.0)
+    }
+
+    /// The prefix of all that the job writes here.
+    pub fn results(&self) -> String {
+        format!("{}out/", self.0)
     }
 
     /// The [`Report`](crate::Report), which the job writes.
