@@ -148,7 +148,12 @@ impl<'a> Command<'a> {
         let status = {
             let logged = (!self.quiet).then_some(cx);
             let mut reading = std::pin::pin!(futures::future::join(
-                read(child.stdout.take(), &mut stdout, logged.filter(|_| log_stdout), self.unlogged_from),
+                read(
+                    child.stdout.take(),
+                    &mut stdout,
+                    logged.filter(|_| log_stdout),
+                    self.unlogged_from
+                ),
                 read(child.stderr.take(), &mut stderr, logged, None),
             ));
             let mut ending = std::pin::pin!(wait(cx, &mut child, self.regardless));

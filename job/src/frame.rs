@@ -122,6 +122,7 @@ impl Frame<'_> {
     }
 
     /// Takes the tool `T` through the order.
+    #[expect(dead_code, reason = "no engine has a tool yet")]
     pub(crate) async fn drive<T: Tool>(&self) -> Result<Report> {
         let cx = self.cx;
         let mut tool = T::open(cx).await?;

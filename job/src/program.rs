@@ -108,7 +108,9 @@ impl Context {
         }
         let file = File::open(&archive).doing("open the archive")?;
         if file_name.ends_with(".zip") {
-            zip::ZipArchive::new(file).and_then(|mut zip| zip.extract(&folder)).doing("unzip it")?;
+            zip::ZipArchive::new(file)
+                .and_then(|mut zip| zip.extract(&folder))
+                .doing("unzip it")?;
         } else {
             let mut tar = tar::Archive::new(flate2::read::GzDecoder::new(file));
             tar.unpack(&folder).doing("unpack it")?;

@@ -26,8 +26,12 @@ pub trait Store: Send + Sync {
 
     /// Writes an object only if it has `tag`, or with `None` if there is none. Gives the new tag,
     /// or `None` if it is otherwise.
-    async fn replace(&self, key: &str, content: Vec<u8>, tag: Option<&str>)
-    -> Result<Option<String>>;
+    async fn replace(
+        &self,
+        key: &str,
+        content: Vec<u8>,
+        tag: Option<&str>,
+    ) -> Result<Option<String>>;
 
     /// Deletes an object, if there is one.
     async fn delete(&self, key: &str) -> Result<()>;

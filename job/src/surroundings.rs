@@ -39,7 +39,9 @@ pub(crate) fn prepare(cx: &mut Context, grant: Option<&Grant>) -> Result<()> {
     }
     let mut env: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
     if grant.is_some() {
-        env.retain(|name, _| !NOT_FOR_TOOLS.iter().any(|no| name.to_string_lossy().starts_with(no)));
+        env.retain(|name, _| {
+            !NOT_FOR_TOOLS.iter().any(|no| name.to_string_lossy().starts_with(no))
+        });
     }
     let mut set = |name: &str, value: OsString| _ = env.insert(name.into(), value);
     for name in ["AWS_REGION", "AWS_DEFAULT_REGION"] {
@@ -90,7 +92,9 @@ pub(crate) fn renew(cx: &Context, grant: Option<&Grant>) -> Result<()> {
             eks_token(name, cx.order.identity.region(), keys, SystemTime::now())?
         }
         (Some(ClusterLogin::Eks(name)), None) => {
-            return Err(Error::Failed(format!("The job has no credentials for the cluster {name}.")));
+            return Err(Error::Failed(format!(
+                "The job has no credentials for the cluster {name}."
+            )));
         }
     };
     cx.add_secret(&token);
@@ -105,9 +109,8 @@ fn write(file: &Path, content: &str) -> Result<()> {
 }
 
 fn aws_config(cx: &Context, grant: &Grant) -> String {
-    let process = |name: &str| {
-        format!("credential_process = cat \"{}/{name}.json\"\n", cx.scratch.display())
-    };
+    let process =
+        |name: &str| format!("credential_process = cat \"{}/{name}.json\"\n", cx.scratch.display());
     let target = grant.target.as_ref().map(|_| process("target")).unwrap_or_default();
     format!(
         "[default]\nregion = {}\n{target}\n[profile {STATE_PROFILE}]\nregion = {}\n{}",
@@ -186,6 +189,11 @@ mod tests {
         let url = String::from_utf8(url).unwrap();
         assert!(url.starts_with("https://sts.eu-west-1.amazonaws.com/?Action=GetCallerIdentity"));
         assert!(url.contains("X-Amz-SignedHeaders=host%3Bx-k8s-aws-id"), "{url}");
-        assert!(url.contains("X-Amz-Signature=1b697d13384c3146a5aa83f3ece97442b58153d1f2731af7750228456e43826f"), "{url}");
+        assert!(
+            url.contains(
+                "X-Amz-Signature=1b697d13384c3146a5aa83f3ece97442b58153d1f2731af7750228456e43826f"
+            ),
+            "{url}"
+        );
     }
 }

@@ -73,6 +73,11 @@ impl Access {
         &self.settings
     }
 
+    /// What a client under the function's own role is made from.
+    pub fn own(&self) -> &SdkConfig {
+        &self.own
+    }
+
     /// The region of the installation and its bucket.
     pub fn home_region(&self) -> &str {
         self.own.region().map_or("us-east-1", AsRef::as_ref)
@@ -98,11 +103,21 @@ impl Access {
 
     /// A new session of `job`, which lasts an hour. For programs that run outside the function.
     pub async fn credentials(&self, job: &Job<'_>) -> Result<Credentials, Fault> {
+        self.narrowed_credentials(job, None).await
+    }
+
+    /// Like [`Access::credentials`], limited to what the session `policy` also allows.
+    pub async fn narrowed_credentials(
+        &self,
+        job: &Job<'_>,
+        policy: Option<String>,
+    ) -> Result<Credentials, Fault> {
         let role = self.role(job)?;
         let request = (self.sts.assume_role())
             .role_arn(&role)
             .role_session_name(format!("stackhook-{}", job.token))
             .external_id(external_id(job.repo))
+            .set_policy(policy)
             .duration_seconds(SESSION_SECONDS);
         let answer = match request.send().await.sorted(&format!("AssumeRole on {role}")) {
             Err(fault) if fault.is("AccessDenied") && !self.is_at_home(job) => {

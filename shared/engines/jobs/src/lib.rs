@@ -1,1 +1,90 @@
-//! Steps the engines that run as CodeBuild jobs.
+//! The acting half of the engines that run as jobs: it starts a build, and follows it.
+
+mod bucket;
+mod codebuild;
+mod grants;
+mod holder;
+mod launcher;
+mod ordering;
+mod state;
+mod steps;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use stackhook_aws::Access;
+use stackhook_domain::time::Timestamp;
+use stackhook_driver::ports::engine::{Directive, Engine, Job, Opaque, Retry, Step};
+
+use bucket::Bucket;
+use codebuild::CodeBuild;
+pub use launcher::{Launch, Launcher, Run, Status};
+
+/// The keys of the engines that run as jobs.
+const KEYS: [&str; 3] = ["terraform", "pulumi", "kubernetes"];
+
+/// What the installation has for one worker's jobs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// `plan` or `apply`. Each has its own projects, roles and part of the bucket.
+    pub lane: &'static str,
+    /// The CodeBuild project. That of the network `NAME` is `PROJECT_NAME`.
+    pub project: String,
+    /// The ARN of the role whose sessions let a job reach its places in the bucket.
+    pub store_role: String,
+    /// The job's binary.
+    pub program: PathBuf,
+}
+
+/// Runs jobs. Keep it across invocations.
+pub struct Jobs {
+    access: Arc<Access>,
+    settings: Settings,
+    bucket: Bucket,
+    launcher: Box<dyn Launcher>,
+}
+
+impl Jobs {
+    /// Jobs that run in CodeBuild. It makes no call.
+    pub fn in_codebuild(access: Arc<Access>, settings: Settings) -> Arc<Self> {
+        let launcher = CodeBuild::new(access.own(), Bucket::new(&access), settings.clone());
+        Self::new(access, settings, Box::new(launcher))
+    }
+
+    /// Jobs that run wherever `launcher` starts them.
+    pub fn new(access: Arc<Access>, settings: Settings, launcher: Box<dyn Launcher>) -> Arc<Self> {
+        Arc::new(Self { bucket: Bucket::new(&access), access, settings, launcher })
+    }
+
+    /// Terraform, Pulumi and Kubernetes.
+    pub fn engines(self: &Arc<Self>) -> impl Iterator<Item = Box<dyn Engine>> {
+        KEYS.into_iter().map(|key| Box::new(JobEngine { key, jobs: Arc::clone(self) }) as _)
+    }
+}
+
+struct JobEngine {
+    key: &'static str,
+    jobs: Arc<Jobs>,
+}
+
+#[async_trait]
+impl Engine for JobEngine {
+    fn key(&self) -> &'static str {
+        self.key
+    }
+
+    async fn step(
+        &self,
+        job: &Job<'_>,
+        state: Option<&Opaque>,
+        directive: Directive,
+    ) -> Result<Step, Retry> {
+        self.jobs.step(job, state, directive).await
+    }
+}
+
+fn now() -> Timestamp {
+    Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

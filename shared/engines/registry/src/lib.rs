@@ -8,16 +8,28 @@ pub use stackhook_aws::Settings;
 use stackhook_cloudformation::{CloudFormation, CloudFormationModel};
 use stackhook_domain::model::Model;
 use stackhook_driver::ports::engine::Engine;
+use stackhook_jobs::Jobs;
+pub use stackhook_jobs::Settings as JobSettings;
 
 /// The pure half of every engine: all that reading a config needs.
 pub fn models() -> Vec<Box<dyn Model>> {
     vec![Box::new(CloudFormationModel)]
 }
 
-/// The acting half of every engine. `own` holds the function's own credentials and region.
+/// The acting half of the engines that need no job. `own` holds the caller's credentials and region.
 ///
 /// It makes no call. Keep the engines across invocations: they hold the target role's credentials.
 pub fn engines(own: &SdkConfig, settings: Settings) -> Vec<Box<dyn Engine>> {
+    in_process(Arc::new(Access::new(own, settings)))
+}
+
+/// Like [`engines`], with those that run as jobs.
+pub fn all_engines(own: &SdkConfig, settings: Settings, jobs: JobSettings) -> Vec<Box<dyn Engine>> {
     let access = Arc::new(Access::new(own, settings));
+    let jobs = Jobs::in_codebuild(Arc::clone(&access), jobs);
+    in_process(access).into_iter().chain(jobs.engines()).collect()
+}
+
+fn in_process(access: Arc<Access>) -> Vec<Box<dyn Engine>> {
     vec![Box::new(CloudFormation::new(access))]
 }
