@@ -17,6 +17,8 @@ pub(crate) struct Proposal<'a> {
     pub(crate) creates: bool,
     /// Whether AWS should check the template early, for example for names that are taken.
     pub(crate) validates: bool,
+    /// Whether resources are compared as they are, and not as they were last deployed.
+    pub(crate) reverts_drift: bool,
     pub(crate) opens_nested: bool,
     pub(crate) description: &'a str,
     pub(crate) spec: &'a Spec,
@@ -75,6 +77,7 @@ impl Api {
             .set_notification_arns(Some(options.topics.iter().cloned().collect()))
             .rollback_configuration(rollback.build())
             .include_nested_stacks(proposal.opens_nested)
+            .set_deployment_mode(proposal.reverts_drift.then_some(sdk::DeploymentMode::RevertDrift))
             .set_import_existing_resources(spec.import_existing.then_some(true))
             .set_disable_validation((!proposal.validates).then_some(true));
         let request = match &package.url {
@@ -201,6 +204,7 @@ fn change(change: sdk::ResourceChange) -> Change {
         replacement: word(change.replacement),
         policy: word(change.policy_action),
         details: change.details.into_iter().flatten().filter_map(detail).collect(),
+        drift: word(change.resource_drift_status),
         nested: filled(change.change_set_id),
         after: change.after_context,
     }
@@ -208,13 +212,21 @@ fn change(change: sdk::ResourceChange) -> Change {
 
 fn detail(detail: sdk::ResourceChangeDetail) -> Option<Detail> {
     let target = detail.target?;
+    let is_untouched = word(target.attribute_change_type) == "SyncWithActual"
+        || word(detail.change_source.as_ref()) == "NoModification";
+    // A property that was removed by hand has drift, but no actual value.
+    let before = match target.drift {
+        Some(drift) if word(target.before_value_from) != "ACTUAL_STATE" => drift.actual_value,
+        _ => target.before_value,
+    };
     Some(Detail {
         attribute: word(target.attribute),
         property: filled(target.name),
         pointer: filled(target.path),
-        before: target.before_value,
+        before,
         after: target.after_value,
         replaces: target.requires_recreation.is_some_and(|when| when.as_str() != "Never"),
+        is_untouched,
         automatic: detail.change_source == Some(sdk::ChangeSource::Automatic),
     })
 }

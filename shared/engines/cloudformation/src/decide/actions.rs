@@ -130,8 +130,10 @@ fn merge(name: &str, versions: &[&Change], level: &Level<'_>) -> Option<Action> 
         }
         Verb::Import | Verb::Delete => Vec::new(),
         Verb::Update | Verb::MayReplace | Verb::Replace => {
-            let details: Vec<_> = versions.iter().flat_map(|change| &change.details).collect();
-            differences(name, &details, verb, level)
+            let details = versions.iter().flat_map(|change| &change.details);
+            let details: Vec<_> = details.filter(|detail| !detail.is_untouched).collect();
+            let has_drifted = versions.iter().any(|change| change.drift == "MODIFIED");
+            differences(name, &details, verb, has_drifted, level)
         }
     };
     Some(action)
@@ -143,6 +145,8 @@ fn verb(change: &Change) -> Option<Verb> {
         ("Import", _) => Verb::Import,
         ("Remove", _) => Verb::Delete,
         ("SyncWithActual", _) => return None,
+        // There is nothing left to replace, and so nothing to lose.
+        ("Modify", _) if change.drift == "DELETED" => Verb::Create,
         ("Modify", "False" | "") => Verb::Update,
         (_, "True") => Verb::Replace,
         _ => Verb::MayReplace,
@@ -154,7 +158,7 @@ fn properties_of(context: &str) -> Option<BTreeMap<String, Json>> {
     serde_json::from_value(context.get_mut("Properties")?.take()).ok()
 }
 
-fn differences(name: &str, details: &[&Detail], verb: Verb, level: &Level<'_>) -> Vec<Difference> {
+fn differences(name: &str, details: &[&Detail], verb: Verb, has_drifted: bool, level: &Level<'_>) -> Vec<Difference> {
     let has_values = |detail: &Detail| detail.before.is_some() || detail.after.is_some();
     let mut found: BTreeMap<String, Difference> = BTreeMap::new();
     for &detail in details.iter().filter(|detail| !detail.automatic) {
@@ -168,7 +172,7 @@ fn differences(name: &str, details: &[&Detail], verb: Verb, level: &Level<'_>) -
         } else if siblings.clone().any(|other| has_values(other)) {
             continue;
         } else {
-            (top.to_owned(), written_values(name, top, level))
+            (top.to_owned(), written_values(name, top, has_drifted, level))
         };
         let is_cause =
             detail.replaces || siblings.any(|other| other.replaces && !has_values(other));
@@ -185,7 +189,7 @@ fn subject(detail: &Detail) -> &str {
 }
 
 /// A value before and after as the templates have it, for when the change set gives none.
-fn written_values(name: &str, subject: &str, level: &Level<'_>) -> [Value; 2] {
+fn written_values(name: &str, subject: &str, has_drifted: bool, level: &Level<'_>) -> [Value; 2] {
     let values = [&level.before, &level.after].map(|side| {
         let Some((side, resource)) =
             side.as_ref().and_then(|side| Some((side, side.template.resources.get(name)?)))
@@ -202,6 +206,8 @@ fn written_values(name: &str, subject: &str, level: &Level<'_>) -> [Value; 2] {
     match values {
         // It changes for a reason that the templates do not show.
         [Value::Absent, Value::Absent] => [Value::Unknown, Value::Unknown],
+        // The live template no longer tells what is there.
+        [_, after] if has_drifted => [Value::Unknown, after],
         [before, after] if before == after => [before, Value::Unknown],
         values => values,
     }

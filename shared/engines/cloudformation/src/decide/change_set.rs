@@ -52,6 +52,8 @@ pub(crate) struct Change {
     pub(crate) action: String,
     pub(crate) replacement: String,
     pub(crate) policy: String,
+    /// `MODIFIED`, `DELETED` and so on. Only a drift-aware change set has it.
+    pub(crate) drift: String,
     pub(crate) details: Vec<Detail>,
     /// The ARN of a nested stack's own change set.
     pub(crate) nested: Option<String>,
@@ -70,6 +72,8 @@ pub(crate) struct Detail {
     pub(crate) before: Option<String>,
     pub(crate) after: Option<String>,
     pub(crate) replaces: bool,
+    /// A drift-aware change set also lists what it only takes note of.
+    pub(crate) is_untouched: bool,
     /// CloudFormation lists every nested stack so, whether or not it changes.
     pub(crate) automatic: bool,
 }

@@ -1,6 +1,6 @@
 //! Turns CloudFormation's drift findings, and what it does not look at, into a report.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use stackhook_aws::Masker;
 use stackhook_domain::drift::{Change, Drift, Drifted, Property};
@@ -12,7 +12,7 @@ use super::secrecy::{Secrecy, scrub};
 use super::settings;
 use super::stack::{Member, Stack};
 use super::wanted::Wanted;
-use crate::model::{Spec, Template};
+use crate::model::Spec;
 
 /// How much older than its detection a finding may look and still belong to it.
 const CLOCK_SLACK_MILLIS: i64 = 60_000;
@@ -75,7 +75,7 @@ impl Checked<'_> {
                     continue;
                 }
             };
-            drift.resources.push(Drifted { name, resource_type: member.kind.clone(), change });
+            add(drift, Drifted { name, resource_type: member.kind.clone(), change });
         }
     }
 
@@ -114,59 +114,81 @@ pub(crate) fn unsound(name: &str, stack: &Stack) -> Drifted {
     of_stack(name, Change::Modified(vec![Property { path: "Status".to_owned(), expected, actual }]))
 }
 
-/// What an update by someone else has changed. CloudFormation takes that for the truth.
-pub(crate) struct Updated<'a> {
-    pub(crate) wanted: &'a Wanted,
-    pub(crate) applied: &'a Template,
-    pub(crate) live: Option<&'a Template>,
-    pub(crate) stack: &'a Stack,
-    pub(crate) memo: Option<&'a Memo>,
-    pub(crate) masker: &'a Masker,
-}
-
-impl Updated<'_> {
-    pub(crate) fn properties(&self) -> Vec<Property> {
-        let templates = self.live.into_iter().chain([self.applied]);
-        let secrecy = Secrecy::new(templates, self.stack.no_echo().cloned());
-        let stack = Some(self.stack);
-        let mut differences =
-            settings::parameters(self.wanted, stack, &BTreeMap::new(), &secrecy, self.memo);
-        differences.extend(settings::options(self.wanted, stack));
-        // A value that cannot be seen, or is no longer there, is reported as an outside value.
-        differences.retain(|one| !matches!(one.after, Value::Hidden | Value::Unknown));
-        let mut properties: Vec<_> = differences.into_iter().map(as_drift).collect();
-        if let Some(live) = self.live {
-            let (applied, live) = (&self.applied.resources, &live.resources);
-            for name in applied.keys().chain(live.keys()).collect::<BTreeSet<_>>() {
-                let [then, now] = [applied, live].map(|all| all.get(name).map(|r| &r.properties));
-                let say = |found: Option<_>, text: &str| {
-                    found.map_or(Value::Absent, |_| Value::Text(text.to_owned()))
-                };
-                if then != now {
-                    properties.push(Property {
-                        path: format!("Template.Resources.{name}"),
-                        expected: say(then, "as in the repository"),
-                        actual: say(now, "as someone else deployed it"),
-                    });
+/// Adds `drifted` to what is known of its resource. A later finding has the truer actual value.
+pub(crate) fn add(drift: &mut Drift, drifted: Drifted) {
+    let is_it = |known: &&mut Drifted| {
+        known.name == drifted.name && known.resource_type == drifted.resource_type
+    };
+    let Some(known) = drift.resources.iter_mut().find(is_it) else {
+        return drift.resources.push(drifted);
+    };
+    match (&mut known.change, drifted.change) {
+        (Change::Modified(known), Change::Modified(properties)) => {
+            for property in properties {
+                match known.iter_mut().find(|known| known.path == property.path) {
+                    Some(known) => known.actual = property.actual,
+                    None => known.push(property),
                 }
             }
         }
-        for property in &mut properties {
-            scrub(&mut property.expected, self.masker);
-            scrub(&mut property.actual, self.masker);
-        }
-        properties
+        (known, _) => *known = Change::Deleted,
     }
+}
+
+/// The tags and options that a change set carries.
+pub(crate) fn options(
+    wanted: &Wanted,
+    stack: &Stack,
+    memo: Option<&Memo>,
+    masker: &Masker,
+) -> Vec<Property> {
+    let mut differences = settings::options(wanted, Some(stack));
+    // With no role in the config, the stack may keep the one that it had, but get no other.
+    let had = memo.and_then(|memo| memo.role.as_deref()).filter(|_| wanted.role.is_none());
+    let has = stack.options.role.as_deref().unwrap_or_default();
+    if let Some(had) = had.filter(|&had| had != has) {
+        let [has, had] = [has, had]
+            .map(|role| if role.is_empty() { Value::Absent } else { Value::Text(role.to_owned()) });
+        differences.push(settings::difference(settings::SERVICE_ROLE, has, had));
+    }
+    reversed(differences, masker)
 }
 
 /// The options that can be switched without an update. `policy` is the live stack policy.
 pub(crate) fn switches(spec: &Spec, stack: &Stack, policy: Option<&str>) -> Vec<Property> {
     let policy = spec.stack_policy.as_deref().and_then(|wanted| settings::policy(wanted, policy));
     let protection = settings::protection(spec.termination_protection, Some(stack));
-    policy.into_iter().chain(protection).map(as_drift).collect()
+    reversed(policy.into_iter().chain(protection).collect(), &Masker::default())
 }
 
-/// What an apply would have to put back is what has drifted.
-fn as_drift(difference: Difference) -> Property {
-    Property { path: difference.path, expected: difference.after, actual: difference.before }
+/// The path of the parameter `name`.
+pub(crate) fn parameter_path(name: &str) -> String {
+    format!("{}{name}", settings::PARAMETERS)
+}
+
+/// A parameter that names a Parameter Store entry, if that no longer holds what was `deployed`.
+pub(crate) fn resolved(
+    name: &str,
+    deployed: &str,
+    now: Option<&str>,
+    masker: &Masker,
+) -> Option<Property> {
+    let [expected, actual] = [Some(deployed), now].map(|text| {
+        let mut value = text.map_or(Value::Absent, |text| Value::Text(text.to_owned()));
+        scrub(&mut value, masker);
+        value
+    });
+    (now != Some(deployed)).then(|| Property { path: parameter_path(name), expected, actual })
+}
+
+/// What an apply would have to put back is what has drifted. A value that cannot be seen, or is no
+/// longer there, is left to be reported as an outside value.
+pub(super) fn reversed(differences: Vec<Difference>, masker: &Masker) -> Vec<Property> {
+    let is_known = |one: &Difference| !matches!(one.after, Value::Hidden | Value::Unknown);
+    let property = |Difference { path, before: mut actual, after: mut expected, .. }| {
+        scrub(&mut expected, masker);
+        scrub(&mut actual, masker);
+        Property { path, expected, actual }
+    };
+    differences.into_iter().filter(is_known).map(property).collect()
 }

@@ -21,6 +21,9 @@ pub(crate) struct Memo {
     pub(crate) policy: Option<Digest>,
     /// The stack's time of update afterwards.
     pub(crate) updated: Option<i64>,
+    /// The stack's service role afterwards: empty for none, and `None` if it was not noted.
+    #[serde(default)]
+    pub(crate) role: Option<String>,
 }
 
 impl Memo {
@@ -29,7 +32,8 @@ impl Memo {
         no_echo: BTreeMap<String, Digest>,
         policy: Option<&str>,
     ) -> Self {
-        Self { version: VERSION, outside, no_echo, policy: policy.map(Digest::of), updated: None }
+        let policy = policy.map(Digest::of);
+        Self { version: VERSION, outside, no_echo, policy, updated: None, role: None }
     }
 
     /// One that cannot be read counts as none, which only makes plans more cautious.

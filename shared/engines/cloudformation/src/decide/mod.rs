@@ -10,6 +10,7 @@ mod kinds;
 pub(crate) mod memo;
 pub(crate) mod names;
 pub(crate) mod outputs;
+pub(crate) mod overwritten;
 pub(crate) mod plan;
 pub(crate) mod removal;
 pub(crate) mod schemas;
@@ -18,6 +19,7 @@ mod settings;
 mod side;
 pub(crate) mod stack;
 pub(crate) mod trail;
+pub(crate) mod unquotable;
 pub(crate) mod wanted;
 
 #[cfg(test)]

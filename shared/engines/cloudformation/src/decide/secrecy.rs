@@ -36,6 +36,11 @@ impl<'a> Secrecy<'a> {
         Self { parameters: no_echo.chain(parameters).collect(), templates }
     }
 
+    /// As if these `parameters` were the only secret ones.
+    pub(super) fn only(template: &'a Template, parameters: BTreeSet<String>) -> Self {
+        Self { templates: vec![template], parameters }
+    }
+
     pub(super) fn parameters(&self) -> &BTreeSet<String> {
         &self.parameters
     }

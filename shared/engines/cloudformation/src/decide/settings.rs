@@ -12,6 +12,7 @@ use super::wanted::{Given, Source, Wanted};
 
 /// What the path of a parameter's difference starts with.
 pub(super) const PARAMETERS: &str = "Parameters.";
+pub(super) const SERVICE_ROLE: &str = "ServiceRole";
 
 /// The parameters that differ. `proposed` are the change set's, with Parameter Store's values.
 pub(super) fn parameters(
@@ -71,7 +72,7 @@ pub(super) fn options(wanted: &Wanted, live: Option<&Stack>) -> Vec<Difference> 
     });
     // A role cannot be taken off a stack, so none in the config is no difference.
     let role = (wanted.role.as_ref())
-        .map(|role| difference("ServiceRole", text(live.role.as_ref()), given(role)));
+        .map(|role| difference(SERVICE_ROLE, text(live.role.as_ref()), given(role)));
     let others = [
         difference("NotificationTopics", listed(&live.topics), given_list(&wanted.topics)),
         difference("RollbackAlarms", listed(&live.alarms), given_list(&wanted.alarms)),

@@ -48,7 +48,7 @@ impl Event {
     }
 
     /// Whether it failed for a reason of its own, and not because another resource did.
-    fn is_cause(&self) -> bool {
+    pub(super) fn is_cause(&self) -> bool {
         let is_cancelled = self.reason.as_deref().is_some_and(|why| {
             why.contains("creation cancelled") || why.contains("update cancelled")
         });

@@ -2,7 +2,7 @@
 
 use stackhook_aws::{Fault, Outside};
 use stackhook_domain::digest::Hasher;
-use stackhook_driver::ports::engine::{Purpose, Step};
+use stackhook_driver::ports::engine::{Mode, Purpose, Step};
 
 use super::review::Subject;
 use super::state::{Draft, State};
@@ -15,6 +15,7 @@ use crate::decide::ending::way_forward;
 use crate::decide::names::Place;
 use crate::decide::removal;
 use crate::decide::stack::{Stack, Standing};
+use crate::decide::unquotable::Unquotable;
 use crate::decide::wanted::Wanted;
 
 /// How often a change set may turn out void before the stack counts as too restless to plan.
@@ -95,6 +96,7 @@ impl Work<'_> {
                 creates: live.is_none(),
                 // The wreck still holds the names that the new stack will have.
                 validates: subject.remains.is_empty(),
+                reverts_drift: self.job.mode == Mode::Heal && live.is_some(),
                 opens_nested: !draft.sealed,
                 description: &description,
                 spec: &self.spec,
@@ -131,6 +133,10 @@ impl Work<'_> {
                 if is_nested && objections.is_empty() && !draft.sealed {
                     return self.start_over(Draft { sealed: true, ..draft }, place).await;
                 }
+                let unquotable = Unquotable::of(&self.spec, live, Some(&package.template));
+                let unquotable = if is_nested { unquotable.anywhere() } else { unquotable };
+                let objections: Vec<_> =
+                    objections.into_iter().map(|one| unquotable.objection(one)).collect();
                 self.rejected(subject, explain_failure(&reason, &objections)).await
             }
         }

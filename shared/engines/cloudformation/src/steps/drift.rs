@@ -1,15 +1,20 @@
 //! Checks a stack, and the stacks nested in it, for drift.
 
-use stackhook_aws::Fault;
+use stackhook_aws::{Fault, Masker, Outside};
 use stackhook_domain::drift::{Change, Drift, Property};
+use stackhook_domain::reference::Reference;
 use stackhook_driver::ports::engine::{Outcome, Step};
 
 use super::state::{Draft, Scan, State, Unscanned};
 use super::{Work, act, poll, wait_for_others};
 use crate::api::{Detection, Stage, is_wrong_status};
-use crate::decide::drift::{self, Checked, Updated};
+use crate::decide::drift::{self, Checked};
+use crate::decide::memo::Memo;
+use crate::decide::overwritten::Overwritten;
 use crate::decide::secrecy::Secrecy;
 use crate::decide::stack::{Stack, Standing};
+use crate::decide::wanted::{Lookup, Wanted};
+use crate::model::Template;
 
 impl Work<'_> {
     pub(super) async fn begin_scan(&self) -> Result<Step, Fault> {
@@ -29,37 +34,76 @@ impl Work<'_> {
                 return Ok(Step::Ended(Outcome::Checked(found)));
             }
         }
-        let properties = self.own_drift(&stack).await?;
-        if !properties.is_empty() {
-            found.resources.push(drift::of_stack(self.name(), Change::Modified(properties)));
-        }
+        self.add_own_drift(&stack, &mut found).await?;
         let secret = stack.no_echo().cloned().collect();
         let root = Unscanned { id: stack.id, prefix: String::new(), secret, detection: None };
         self.scan(Scan { found, pending: vec![root] }).await
     }
 
     /// What a detection does not see: outside values, options, and updates by someone else.
-    async fn own_drift(&self, stack: &Stack) -> Result<Vec<Property>, Fault> {
+    async fn add_own_drift(&self, stack: &Stack, found: &mut Drift) -> Result<(), Fault> {
         let (outside, memo) = (self.outside().await?, self.memo.as_ref());
-        let mut properties =
-            memo.map(|memo| memo.outside.changes(&outside.versions())).unwrap_or_default();
+        let (masker, versions) = (outside.masker(), outside.versions());
+        let mut properties = memo.map(|memo| memo.outside.changes(&versions)).unwrap_or_default();
+        // A value that has changed is reported once, and not again wherever it is used.
+        let as_applied = |reference: &Reference| {
+            let is_same = |memo: &Memo| memo.outside.of(reference) == versions.of(reference);
+            outside.value(reference).filter(|_| memo.is_none_or(is_same)).map(str::to_owned)
+        };
+        let lookup = Lookup {
+            identity: self.job.identity,
+            supplied: &self.job.desired.values,
+            outside: &as_applied,
+            versions: &versions,
+        };
+        let wanted = |template: &Template| Wanted::new(&self.spec, template, Some(stack), &lookup);
+
+        properties.extend(drift::options(&wanted(&Template::default()), stack, memo, masker));
         let policy = match self.spec.stack_policy {
             Some(_) => self.api.policy(&stack.id).await?,
             None => None,
         };
         properties.extend(drift::switches(&self.spec, stack, policy.as_deref()));
+        properties.extend(self.resolved_anew(stack, masker, &mut found.unchecked).await?);
+        if !properties.is_empty() {
+            drift::add(found, drift::of_stack(self.name(), Change::Modified(properties)));
+        }
         if memo.is_some_and(|memo| memo.updated != stack.updated) {
             let applied = self.package().await?.package.template;
             let live = self.api.template(&stack.id, Stage::Original).await?;
-            let updated = Updated {
-                wanted: &self.wanted(outside, &applied, Some(stack)),
+            let overwritten = Overwritten {
+                identity: self.job.identity,
+                wanted: &wanted(&applied),
                 applied: &applied,
                 live: live.as_ref(),
                 stack,
                 memo,
-                masker: outside.masker(),
+                masker,
             };
-            properties.extend(updated.properties());
+            overwritten.add_to(found);
+        }
+        Ok(())
+    }
+
+    /// The SSM-typed parameters whose entries have changed since CloudFormation read them.
+    async fn resolved_anew(
+        &self,
+        stack: &Stack,
+        masker: &Masker,
+        unchecked: &mut Vec<String>,
+    ) -> Result<Vec<Property>, Fault> {
+        let mut properties = Vec::new();
+        for (name, parameter) in stack.parameters.iter().filter(|(_, one)| !one.is_hidden()) {
+            let deployed = parameter.resolved.as_ref().filter(|&it| *it != parameter.value);
+            let Some(deployed) = deployed else { continue };
+            let entry = Reference::Parameter(parameter.value.clone());
+            match Outside::look_up(&self.api.0, &[&entry]).await {
+                Ok(now) => {
+                    properties.extend(drift::resolved(name, deployed, now.value(&entry), masker));
+                }
+                Err(Fault::Permanent { .. }) => unchecked.push(drift::parameter_path(name)),
+                Err(passing) => return Err(passing),
+            }
         }
         Ok(properties)
     }

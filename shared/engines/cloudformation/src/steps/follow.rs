@@ -14,11 +14,26 @@ use crate::decide::names::Place;
 use crate::decide::plan::wanted_policy;
 use crate::decide::stack::{Mark, Stack, Standing, Status};
 use crate::decide::trail::{Event, Trail, conceal, culprit, stack_reason};
+use crate::decide::unquotable::Unquotable;
 
 /// How often an unmoved stack is taken for a stale read before its events are asked.
 const STALE_READS: u32 = 2;
 /// How deep a failure is followed into nested stacks.
 const DEEPEST_NESTING: usize = 8;
+
+/// Keeps secrets out of one stack's events.
+#[derive(Clone)]
+struct Censor<'a> {
+    masker: Option<&'a Masker>,
+    unquotable: Unquotable,
+}
+
+impl Censor<'_> {
+    fn conceal(&self, events: &mut [Event]) {
+        conceal(events, self.masker);
+        self.unquotable.conceal(events);
+    }
+}
 
 impl Work<'_> {
     /// Starts `task`. Its token makes a second attempt harmless.
@@ -113,7 +128,12 @@ impl Work<'_> {
         let deployed =
             if let Aim::Deploy(finish) = aim { Some(&finish.memo.outside) } else { None };
         let Maskers { outputs, events: masker } = self.maskers(deployed).await?;
-        trail.iter_mut().for_each(|trail| conceal(&mut trail.events, masker.as_ref()));
+        let unquotable = match aim {
+            Aim::Deploy(finish) => finish.unquotable.clone(),
+            _ => Unquotable::of(&self.spec, Some(&stack), None),
+        };
+        let censor = Censor { masker: masker.as_ref(), unquotable };
+        trail.iter_mut().for_each(|trail| censor.conceal(&mut trail.events));
         let log = trail.iter().flat_map(|trail| &trail.events).map(Event::line).collect();
         let outcome = match (verdict, aim) {
             (Verdict::Succeeded, Aim::Deploy(finish)) => {
@@ -133,7 +153,7 @@ impl Work<'_> {
                 Outcome::Stopped
             }
             (Verdict::Failed(end), _) => {
-                self.explain(&watch, trail.as_ref(), &end, masker.as_ref(), log).await?
+                self.explain(&watch, trail.as_ref(), &end, &censor, log).await?
             }
             (Verdict::Overtaken | Verdict::LookAgain, _) => {
                 let cause = format!(
@@ -210,7 +230,7 @@ impl Work<'_> {
         masker: Option<&Masker>,
         mut live: Live,
     ) -> Result<Outcome, Fault> {
-        let Finish { mut memo, secret_outputs, sets_policy } = finish;
+        let Finish { mut memo, secret_outputs, sets_policy, .. } = finish;
         let switch = async {
             let policy = wanted_policy(&self.spec, self.memo.as_ref());
             if let Some(policy) = policy.filter(|_| sets_policy) {
@@ -230,6 +250,7 @@ impl Work<'_> {
         }
         let (outputs, warnings) = secret_outputs.sift(stack, masker);
         memo.updated = stack.updated;
+        memo.role = Some(stack.options.role.clone().unwrap_or_default());
         live.warnings.extend(warnings);
         let memo = serde_json::to_value(memo).unwrap_or_default();
         Ok(Outcome::Live(Live { outputs, memo, ..live }))
@@ -241,11 +262,11 @@ impl Work<'_> {
         watch: &Watch,
         trail: Option<&Trail>,
         end: &Status,
-        masker: Option<&Masker>,
+        censor: &Censor<'_>,
         mut log: Vec<String>,
     ) -> Result<Outcome, Fault> {
         let events = trail.map(|trail| trail.events.as_slice()).unwrap_or_default();
-        let first = self.first_failure(events, masker, &mut log).await?;
+        let first = self.first_failure(events, censor, &mut log).await?;
         let mut sentences = Vec::new();
         match (watch.interrupted, self.spec.timeout) {
             (Some(Interruption::Timeout), Some(limit)) => sentences.push(format!(
@@ -255,7 +276,7 @@ impl Work<'_> {
             _ => sentences.extend(first.clone().or(stack_reason(events).map(str::to_owned))),
         }
         if let Some(trail) = trail.filter(|_| end.is_failed()) {
-            let second = self.first_failure(trail.rollback(), masker, &mut Vec::new()).await?;
+            let second = self.first_failure(trail.rollback(), censor, &mut Vec::new()).await?;
             let second = second.filter(|second| Some(second) != first.as_ref());
             sentences.extend(second.map(|second| format!("Then, in the rollback, {second}")));
         }
@@ -268,9 +289,10 @@ impl Work<'_> {
     async fn first_failure(
         &self,
         events: &[Event],
-        masker: Option<&Masker>,
+        censor: &Censor<'_>,
         log: &mut Vec<String>,
     ) -> Result<Option<String>, Fault> {
+        let mut censor = censor.clone();
         let since = events.first().map_or(0, |event| event.at);
         let (mut events, mut path, mut found) = (events.to_vec(), Vec::new(), None);
         for _ in 0..DEEPEST_NESTING {
@@ -279,9 +301,10 @@ impl Work<'_> {
             let reason = event.reason.as_deref().unwrap_or("no reason was given");
             found = Some(format!("{} ({}) failed: {reason}", path.join("/"), event.kind));
             let Some(nested) = nested.map(str::to_owned) else { break };
+            censor.unquotable = censor.unquotable.inside(&event.name);
             events = self.api.events(&nested, |event| event.at < since).await?;
             events.retain(|event| event.at >= since);
-            conceal(&mut events, masker);
+            censor.conceal(&mut events);
             log.extend(events.iter().map(|event| format!("{}: {}", path.join("/"), event.line())));
         }
         Ok(found)

@@ -4,7 +4,7 @@ use futures::FutureExt as _;
 use futures::future::BoxFuture;
 use stackhook_aws::Fault;
 use stackhook_domain::plan::{Action, Effect};
-use stackhook_driver::ports::engine::{Purpose, Step};
+use stackhook_driver::ports::engine::{Mode, Purpose, Step};
 
 use super::state::{Aim, Draft, Finish, State, Task};
 use super::{Work, act, poll};
@@ -14,8 +14,13 @@ use crate::decide::ending::way_forward;
 use crate::decide::plan::{Drawn, Evidence, Facts, Ground, is_policy_set, wanted_policy};
 use crate::decide::schemas::{Schemas, registered_as};
 use crate::decide::stack::{Mark, Stack, Standing, Status};
+use crate::decide::unquotable::Unquotable;
 use crate::decide::wanted::Wanted;
 use crate::model::Package;
+
+const NOTHING_TO_REDEPLOY: &str = "CloudFormation finds nothing to deploy: the stack has this \
+    template and these values. It resolves a `{{resolve:…}}` secret again only when its resource \
+    changes, and only `drift: heal` puts back a resource that was changed by hand.";
 
 /// What is being planned.
 pub(super) struct Subject<'a> {
@@ -49,10 +54,14 @@ impl Work<'_> {
             };
             Evidence::Changes { changes: Changes { sealed: draft.sealed, ..changes }, parameters }
         };
-        let Drawn { plan, secret_outputs, sets_policy, .. } = self.draw(subject, evidence).await?;
+        let Drawn { mut plan, secret_outputs, sets_policy, .. } = self.draw(subject, evidence).await?;
+        if is_empty && self.job.mode == Mode::Redeploy {
+            plan.warnings.push(NOTHING_TO_REDEPLOY.to_owned());
+        }
 
         let memo = wanted.memo(&self.spec, &package.template, self.outside().await?.versions());
-        let finish = Finish { memo, secret_outputs, sets_policy };
+        let unquotable = Unquotable::of(&self.spec, stack, Some(&package.template));
+        let finish = Finish { memo, secret_outputs, sets_policy, unquotable };
         let (round, before) = (draft.round, stack.map_or(empty, Stack::mark));
         let state = match standing {
             _ if self.job.purpose == Purpose::Plan => State::Shown,

@@ -11,6 +11,7 @@ use crate::decide::memo::Memo;
 use crate::decide::names::Place;
 use crate::decide::outputs::SecretOutputs;
 use crate::decide::stack::Mark;
+use crate::decide::unquotable::Unquotable;
 
 const VERSION: u32 = 1;
 
@@ -91,6 +92,8 @@ pub(super) struct Finish {
     pub(super) memo: Memo,
     pub(super) secret_outputs: SecretOutputs,
     pub(super) sets_policy: bool,
+    #[serde(default)]
+    pub(super) unquotable: Unquotable,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

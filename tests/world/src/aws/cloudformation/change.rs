@@ -15,6 +15,8 @@ pub(super) enum Action {
     Modify,
     Remove,
     Import,
+    /// The template has caught up with the resource.
+    SyncWithActual,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +38,8 @@ pub(super) struct Change {
     pub after: Value,
     /// The change set of a nested stack.
     pub nested: String,
+    /// Its `ResourceDriftStatus`. Empty unless the change set is drift-aware.
+    pub drift: &'static str,
 }
 
 /// One cause of the change to one property or attribute.
@@ -117,6 +121,7 @@ impl Change {
                 ("ResourceType", &self.kind),
                 ("PolicyAction", &self.policy_action()),
                 ("ChangeSetId", &self.nested),
+                ("ResourceDriftStatus", self.drift),
             ],
         );
         if self.action == Action::Modify {
@@ -167,6 +172,10 @@ impl Change {
                 _ => "Modify",
             };
             target.set("Path", path);
+            if !self.drift.is_empty() {
+                target.set("BeforeValueFrom", "ACTUAL_STATE");
+                target.set("AfterValueFrom", "TEMPLATE");
+            }
             target.set("AttributeChangeType", kind);
             target.children.extend(before.map(|value| Xml::leaf("BeforeValue", plain(value))));
             target.children.extend(after.map(|value| Xml::leaf("AfterValue", plain(value))));

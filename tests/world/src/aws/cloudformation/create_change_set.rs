@@ -20,6 +20,7 @@ use super::template::Template;
 use super::xml::Xml;
 
 const NO_CHANGES: &str = "The submitted information didn't contain changes. Submit different information to create a change set.";
+const NESTED_FAILURE: &str = "Template error: Fn::Select cannot select nonexistent value at index 1";
 const FAILED_VALIDATION: &str = "The following hook(s)/validation failed: \
     [AWS::EarlyValidation::ResourceExistenceCheck]. To troubleshoot Early Validation errors, \
     use the DescribeEvents API for detailed failure information.";
@@ -155,8 +156,16 @@ impl Exchange<'_> {
             request.has("Tags") && stack.is_some_and(|stack| tags(stack) != tags(&summary));
         let include_nested = request.flag("IncludeNestedStacks");
         let (emulator, hints) = (&self.emulator, hints(&emulated));
-        let mut planner =
-            Planner { emulator, root_id: id, include_nested, retagged, hints, nested: Vec::new() };
+        let mut planner = Planner {
+            emulator,
+            root_id: id,
+            include_nested,
+            retagged,
+            reverts_drift: request.get("DeploymentMode") == "REVERT_DRIFT",
+            hints,
+            nested: Vec::new(),
+            repairs: Vec::new(),
+        };
         let planned =
             planner.plan(id, emulator.deployed(&self.record.id, stack).await?, &after, 0).await;
         let (mut difference, unplanned) = match planned {
@@ -165,6 +174,16 @@ impl Exchange<'_> {
                 Difference::default(),
                 Some(format!("A nested change set failed: {}", refusal.message)),
             ),
+        };
+        let Planner { mut nested, repairs, .. } = planner;
+        let unplanned = match nested.pop_if(|_| self.rules.fail_nested_plans) {
+            Some(mut failed) => {
+                set_status(&mut failed.summary, "FAILED", "UNAVAILABLE", NESTED_FAILURE);
+                let id = failed.id().to_owned();
+                self.record.change_sets.push(failed);
+                Some(format!("Nested change set {id} was not successfully created: Currently in FAILED."))
+            }
+            None => unplanned,
         };
         mark_imports(&mut difference.changes, &emulated);
         let validation_errors = self.names_taken(difference.changes.values()).await?;
@@ -187,7 +206,7 @@ impl Exchange<'_> {
                 set_status(&mut summary, "FAILED", "UNAVAILABLE", &reason);
             }
             None => {
-                self.record.change_sets.extend(planner.nested);
+                self.record.change_sets.extend(nested);
                 if saw_no_change {
                     set_status(&mut summary, "CREATE_COMPLETE", "AVAILABLE", "");
                 }
@@ -195,6 +214,7 @@ impl Exchange<'_> {
         }
 
         summary.put(shown_parameters(&after));
+        summary.set("DeploymentMode", request.get("DeploymentMode"));
         summary.set("IncludeNestedStacks", &include_nested.to_string());
         settings.name_ssm_parameters(&mut summary);
         for name in ["NotificationARNs", "RollbackConfiguration"] {
@@ -205,6 +225,7 @@ impl Exchange<'_> {
             request,
             settings,
             needs_update_stack: saw_no_change,
+            repairs,
             disturbed_exports,
             validation_errors,
         };

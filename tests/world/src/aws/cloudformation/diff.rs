@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::change::{Action, Change, Detail, Replacement};
+use super::drift::Drifted;
 use super::evaluate::{
     Evaluator, Surroundings, UNKNOWN, Version, missing_export, plain, references,
 };
@@ -24,6 +25,8 @@ pub(super) struct Comparison<'a> {
     pub retagged: bool,
     /// The emulator's `RequiresRecreation` by type and property, for types not known here.
     pub hints: &'a BTreeMap<(String, String), String>,
+    /// What has drifted, if the change set is drift-aware.
+    pub drifted: Option<&'a BTreeMap<String, Drifted>>,
 }
 
 #[derive(Default)]
@@ -36,6 +39,8 @@ pub(super) struct Difference {
     pub disturbed_exports: Vec<(String, &'static str)>,
     /// The nested stacks of the new version.
     pub children: Vec<Child>,
+    /// The drifted resources that an execution puts back.
+    pub repairs: Vec<Drifted>,
 }
 
 pub(super) struct Child {
@@ -49,7 +54,12 @@ pub(super) struct Child {
 impl Comparison<'_> {
     pub(super) fn run(&self) -> Difference {
         let before = Evaluator::new(self.before, self.around, BTreeSet::new());
-        let old = before.section("Resources");
+        let deployed = before.section("Resources");
+        let live = deployed.iter().filter_map(|(&id, resource)| match self.drift_of(id) {
+            Some(drifted) => Some((id, drifted.live(resource.clone())?)),
+            None => Some((id, resource.clone())),
+        });
+        let old: BTreeMap<_, _> = live.collect();
         // A change spreads to what refers to it, so go round until nothing more is reached.
         let mut modified = BTreeMap::new();
         let (after, new, mut changes) = loop {
@@ -79,6 +89,18 @@ impl Comparison<'_> {
                 break (after, new, changes);
             }
         };
+        let mut repairs = Vec::new();
+        for (id, resource) in &new {
+            let Some(mut drifted) = self.drift_of(id).cloned() else { continue };
+            changes.entry((*id).to_owned()).or_insert_with(|| Change {
+                action: Action::SyncWithActual,
+                ..self.entry(id, old.get(id), Some(resource))
+            });
+            if let Some(gone) = deployed.get(id).filter(|_| drifted.actual.is_none()) {
+                drifted.expected = at(gone, "Properties").clone();
+            }
+            repairs.push(drifted);
+        }
         changes.values_mut().for_each(|change| self.mask(change));
 
         let (old_outputs, new_outputs) = (before.section("Outputs"), after.section("Outputs"));
@@ -92,11 +114,16 @@ impl Comparison<'_> {
         let nested = new.iter().filter(|(_, resource)| text(resource, "Type") == NESTED_STACK);
         Difference {
             changes,
+            repairs,
             outputs_differ: old_outputs != new_outputs,
             missing_export: new.values().chain(new_outputs.values()).find_map(missing_export),
             disturbed_exports: disturbed.collect(),
             children: nested.map(|(id, resource)| self.child(id, old.get(id), resource)).collect(),
         }
+    }
+
+    fn drift_of(&self, id: &str) -> Option<&Drifted> {
+        self.drifted?.get(id)
     }
 
     fn entry(&self, id: &str, old: Option<&Value>, new: Option<&Value>) -> Change {
@@ -113,6 +140,7 @@ impl Comparison<'_> {
             before: old.cloned().unwrap_or_default(),
             after: new.cloned().unwrap_or_default(),
             nested: String::new(),
+            drift: self.drifted.map_or("", |all| all.get(id).map_or("IN_SYNC", Drifted::status)),
         }
     }
 

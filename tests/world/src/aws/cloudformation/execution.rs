@@ -49,7 +49,9 @@ impl Exchange<'_> {
         settings.shown.set("ChangeSetId", &id);
 
         // Only a plain execution can go to the emulator as the caller made it.
-        let deferred = self.rules.hold || obstacle.is_some() || root.needs_update_stack;
+        let repairs = root.repairs.clone();
+        let deferred =
+            self.rules.hold || obstacle.is_some() || root.needs_update_stack || !repairs.is_empty();
         if deferred {
             self.authorise().await?;
         } else {
@@ -61,7 +63,7 @@ impl Exchange<'_> {
         self.record.operations.insert(token.clone(), changes);
         let held = deferred.then_some(start);
         self.record.running =
-            Some(Running { token: token.clone(), change_set: id.clone(), settings, held });
+            Some(Running { token: token.clone(), change_set: id.clone(), settings, held, repairs });
         self.drop_change_sets(&id).await?;
 
         if deferred {
@@ -117,6 +119,16 @@ impl Exchange<'_> {
             return Ok(());
         };
         let token = start.get("ClientRequestToken");
+        let repairs = self.record.running.as_ref().map(|running| running.repairs.clone());
+        for drifted in repairs.unwrap_or_default() {
+            let resource = [&*drifted.logical_id, &drifted.kind, &drifted.physical_id];
+            if let Err(refusal) = self.emulator.repair(&drifted).await {
+                self.record.add_event(resource, "UPDATE_FAILED", &refusal.message, token);
+                self.record.roll_back(false, &refusal.message, token);
+                return Ok(());
+            }
+            self.record.add_event(resource, "UPDATE_COMPLETE", "", token);
+        }
         match self.emulator.call(As::Administrator, &start).await {
             Ok(_) => self.record.imposed = None,
             Err(refusal) if refusal.message.starts_with("No updates") => {

@@ -7,6 +7,7 @@ mod change;
 mod change_sets;
 mod create_change_set;
 mod diff;
+mod drift;
 mod emulator;
 mod evaluate;
 mod events;

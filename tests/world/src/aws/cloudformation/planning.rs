@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::change::{Action, Detail};
 use super::diff::{Child, Comparison, Difference, MASK};
+use super::drift::Drifted;
 use super::emulator::{As, Emulator, Outcome, Refusal};
 use super::evaluate::{Surroundings, Version};
 use super::form::Form;
@@ -19,9 +20,12 @@ pub(super) struct Planner<'a> {
     pub root_id: &'a str,
     pub include_nested: bool,
     pub retagged: bool,
+    pub reverts_drift: bool,
     pub hints: BTreeMap<(String, String), String>,
     /// The nested change sets made so far.
     pub nested: Vec<ChangeSet>,
+    /// The drifted resources found so far, at any depth.
+    pub repairs: Vec<Drifted>,
 }
 
 impl Planner<'_> {
@@ -42,14 +46,21 @@ impl Planner<'_> {
             around.exports = pairs(&exports, "Name", "Value");
             around.is_root = depth == 0;
         }
+        let drifted = if self.reverts_drift && !around.physical.is_empty() {
+            Some(self.emulator.drifted(&around.stack_id).await?)
+        } else {
+            None
+        };
         let comparison = Comparison {
             before: &before,
             after,
             around: &around,
             retagged: self.retagged,
             hints: &self.hints,
+            drifted: drifted.as_ref(),
         };
         let mut difference = comparison.run();
+        self.repairs.append(&mut difference.repairs);
 
         for mut child in std::mem::take(&mut difference.children) {
             let listed = difference.changes.remove(&child.entry.logical_id);

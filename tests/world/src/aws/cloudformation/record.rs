@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 use super::change::Change;
+use super::drift::Drifted;
 use super::emulator::Alias;
 use super::form::Form;
 use super::resource_types::NESTED_STACK;
@@ -54,6 +55,8 @@ pub(super) struct Running {
     pub settings: Settings,
     /// The call that starts it in the emulator, while a test holds it back.
     pub held: Option<Form>,
+    /// What is put back before that call.
+    pub repairs: Vec<Drifted>,
 }
 
 pub(super) struct ChangeSet {
@@ -79,6 +82,7 @@ pub(super) struct Root {
     pub settings: Settings,
     /// The emulator saw no change, so it will not execute it.
     pub needs_update_stack: bool,
+    pub repairs: Vec<Drifted>,
     pub disturbed_exports: Vec<(String, &'static str)>,
     /// What `DescribeEvents` tells of early validation.
     pub validation_errors: Vec<Xml>,

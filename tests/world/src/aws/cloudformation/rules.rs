@@ -16,6 +16,8 @@ pub struct StackRules {
     pub pending_reads: u32,
     /// Logical ids that `IncludePropertyValues` leaves out of a change set.
     pub drop_with_values: Vec<String>,
+    /// A change set that opens up a nested stack fails there.
+    pub fail_nested_plans: bool,
     /// Executed change sets stay in progress until they are released, cancelled or given a status.
     pub hold: bool,
     /// `DeleteStack` ends in `DELETE_FAILED`, unless it retains resources or forces the deletion.
@@ -30,6 +32,7 @@ impl Default for StackRules {
             stale_reads: 1,
             pending_reads: 0,
             drop_with_values: Vec::new(),
+            fail_nested_plans: false,
             hold: false,
             fail_deletes: false,
         }

@@ -8,7 +8,7 @@ use super::template::{at, one_or_many, text};
 /// Why the policy forbids a change. With a policy, whatever it does not allow is denied.
 pub(super) fn denial(policy: &Value, change: &Change) -> Option<String> {
     let action = match (change.action, change.replacement()) {
-        (Action::Add | Action::Import, _) => return None,
+        (Action::Add | Action::Import | Action::SyncWithActual, _) => return None,
         (Action::Remove, _) => "Update:Delete",
         (Action::Modify, Replacement::True) => "Update:Replace",
         (Action::Modify, _) => "Update:Modify",

@@ -57,7 +57,7 @@ impl Exchange<'_> {
         let updated = self.forward(&request).await?;
         let token = self.begin();
         self.record.running =
-            Some(Running { token, change_set: String::new(), settings, held: None });
+            Some(Running { token, change_set: String::new(), settings, held: None, repairs: Vec::new() });
         self.record.outdate_change_sets();
         Ok(updated)
     }
