@@ -41,13 +41,13 @@ pub(super) struct Builder {
     anchors: BTreeMap<usize, Measured>,
     bytes: usize,
     root: Node,
-    repeats: Vec<Problem>,
+    warnings: Vec<Problem>,
 }
 
 impl Builder {
     pub(super) fn new(start: &Location) -> Self {
         let root = Node { location: start.clone(), tag: None, value: Value::Null };
-        Self { open: Vec::new(), anchors: BTreeMap::new(), bytes: 0, root, repeats: Vec::new() }
+        Self { open: Vec::new(), anchors: BTreeMap::new(), bytes: 0, root, warnings: Vec::new() }
     }
 
     /// Whether the next node is a map's key.
@@ -100,9 +100,13 @@ impl Builder {
         self.place(Measured { node, bytes, depth: open.depth + 1 }, open.anchor)
     }
 
-    /// The root, and a warning for each repeated key.
+    pub(super) fn warn(&mut self, warning: Option<Problem>) {
+        self.warnings.extend(warning);
+    }
+
+    /// The root, and the warnings, such as one for each repeated key.
     pub(super) fn finish(self) -> (Node, Vec<Problem>) {
-        (self.root, self.repeats)
+        (self.root, self.warnings)
     }
 
     fn check_depth(&self, added: usize, at: &Location) -> Result<(), Problem> {
@@ -150,7 +154,7 @@ impl Builder {
                 Some(first) if &*pair.key != MERGE_KEY => {
                     let (key, line) = (quoted(&pair.key), first.location.line);
                     let repeat = pair.location.warning(format!("the key {key} is repeated"));
-                    self.repeats.push(repeat.with_help(format!("It is also on line {line}.")));
+                    self.warnings.push(repeat.with_help(format!("It is also on line {line}.")));
                     *first = pair;
                 }
                 _ => pairs.push(pair),

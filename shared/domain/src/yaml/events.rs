@@ -6,7 +6,7 @@ use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Tag};
 
 use super::builder::{Builder, Collection, too_deep};
 use super::indent::Indented;
-use super::{Manner, Node, Value};
+use super::{Manner, Node, Value, lookalike};
 use crate::problem::{Location, Problem};
 
 enum Failure {
@@ -33,14 +33,20 @@ pub(super) fn read(
             Err(Failure::Other(problem)) => return Err(problem),
             Err(Failure::Syntax(error)) => {
                 let mended = manner != Manner::Strict && indented.mend(&error).is_some();
+                let line = error.marker().line();
                 // An unclosed bracket looks the same at first, and is best shown where it began to hurt.
                 let first = first_error.get_or_insert(error);
                 if !mended {
-                    return Err(explain(first, text, start));
+                    let cause = lookalike::cause_of_error(&indented.text, start, line, error_line);
+                    return Err(cause.unwrap_or_else(|| explain(first, text, start)));
                 }
             }
         }
     }
+}
+
+fn error_line(text: &str) -> Option<usize> {
+    Parser::new_from_str(text).find_map(Result::err).map(|error| error.marker().line())
 }
 
 fn build(indented: &Indented, start: &Location, manner: Manner) -> Result<Builder, Failure> {
@@ -54,6 +60,9 @@ fn build(indented: &Indented, start: &Location, manner: Manner) -> Result<Builde
         let location = start.at(span.start.line(), indented.column(&span.start));
         match event {
             Event::Scalar(text, style, anchor, tag) => {
+                if style == ScalarStyle::Plain {
+                    builder.warn(lookalike::in_bare_text(&text, &location));
+                }
                 let value = scalar(&text, style, tag.as_deref(), builder.wants_key());
                 builder.leaf(Node { location, tag: own_tag(tag.as_deref()), value }, anchor)?;
             }
@@ -121,20 +130,15 @@ fn explain(error: &ScanError, text: &str, start: &Location) -> Problem {
 fn stray_text(text: &str, start: &Location, error_line: usize) -> Option<Problem> {
     text.lines().zip(1_usize..).find_map(|(line, number)| {
         let near = (number..=number + 1).contains(&error_line);
-        let odd_space = line.chars().position(|c| c.is_whitespace() && !c.is_ascii());
-        let (column, cause, help) = match odd_space {
-            _ if line.starts_with("<<<<<<< ") => {
-                (0, "a merge conflict is left in this file", "Resolve it, and remove the markers.")
-            }
-            _ if line.starts_with("```") => {
-                (0, "this is a Markdown code fence", "Remove both fences.")
-            }
-            _ if near && line.trim_start().starts_with("//") => {
-                (0, "`//` starts no comment here", "YAML's comments start with `#`; JSON has none.")
-            }
-            Some(column) if near => (column, "this is a no-break space", "Type a plain space."),
-            _ => return None,
+        let (cause, help) = if line.starts_with("<<<<<<< ") {
+            ("a merge conflict is left in this file", "Resolve it, and remove the markers.")
+        } else if line.starts_with("```") {
+            ("this is a Markdown code fence", "Remove both fences.")
+        } else if near && line.trim_start().starts_with("//") {
+            ("`//` starts no comment here", "YAML's comments start with `#`; JSON has none.")
+        } else {
+            return None;
         };
-        Some(start.at(number, column + 1).error(cause).with_help(help))
+        Some(start.at(number, 1).error(cause).with_help(help))
     })
 }

@@ -5,14 +5,15 @@
 use serde::de::IgnoredAny;
 
 use super::builder::{Builder, Collection};
-use super::{Node, Value};
+use super::{Node, Value, lookalike};
 use crate::problem::{Location, Problem};
 
 pub(super) fn validate(text: &str, start: &Location) -> Result<(), Problem> {
-    match serde_json::from_str::<IgnoredAny>(text) {
-        Ok(_) => Ok(()),
-        Err(error) => Err(invalid(&start.at(error.line(), error.column()), &error)),
-    }
+    let error = |text: &str| serde_json::from_str::<IgnoredAny>(text).err();
+    let Some(found) = error(text) else { return Ok(()) };
+    let line = |text: &str| error(text).map(|error| error.line());
+    let cause = lookalike::cause_of_error(text, start, found.line(), line);
+    Err(cause.unwrap_or_else(|| invalid(&start.at(found.line(), found.column()), &found)))
 }
 
 fn invalid(at: &Location, error: &serde_json::Error) -> Problem {

@@ -6,6 +6,7 @@ mod builder;
 mod events;
 mod indent;
 mod json;
+pub mod lookalike;
 mod node;
 #[cfg(test)]
 mod tests;
@@ -28,11 +29,12 @@ pub const MAX_DEPTH: usize = 128;
 /// The most that a document may weigh with its aliases written out, in bytes.
 pub const MAX_EXPANDED_BYTES: usize = 10 << 20;
 
-/// Reads a YAML or JSON file. A repeated key is an error.
+/// Reads a YAML or JSON file. A repeated key is an error, and so is a [`lookalike`] character
+/// where it changes the meaning.
 pub fn parse(path: &str, bytes: &[u8]) -> Result<Node, Problem> {
-    let (root, repeats) = read(path, bytes, Manner::Strict)?;
-    match repeats.into_iter().next() {
-        Some(repeat) => Err(Problem { severity: Severity::Error, ..repeat }),
+    let (root, warnings) = read(path, bytes, Manner::Strict)?;
+    match warnings.into_iter().next() {
+        Some(warning) => Err(Problem { severity: Severity::Error, ..warning }),
         None => Ok(root),
     }
 }
@@ -46,9 +48,9 @@ pub fn parse_tolerant(path: &str, bytes: &[u8]) -> Result<(Node, Vec<Problem>), 
 /// Like [`parse_tolerant`], for a file of many documents, which may have [`MAX_STREAM_BYTES`].
 /// Empty documents are left out.
 pub fn parse_stream(path: &str, bytes: &[u8]) -> Result<(Vec<Node>, Vec<Problem>), Problem> {
-    let (root, repeats) = read(path, bytes, Manner::Stream)?;
+    let (root, warnings) = read(path, bytes, Manner::Stream)?;
     let documents = root.as_list().unwrap_or_default().iter();
-    Ok((documents.filter(|document| !document.is_null()).cloned().collect(), repeats))
+    Ok((documents.filter(|document| !document.is_null()).cloned().collect(), warnings))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,12 +68,12 @@ fn read(path: &str, bytes: &[u8], manner: Manner) -> Result<(Node, Vec<Problem>)
     if text.trim_start().starts_with(['{', '[']) {
         match json::validate(&text, &start) {
             Ok(()) if manner == Manner::Stream => {
-                let (only, repeats) = json::read(&text, &start)?;
+                let (only, warnings) = json::read(&text, &start)?;
                 let value = Value::List([only].into());
-                return Ok((Node { location: start, tag: None, value }, repeats));
+                return Ok((Node { location: start, tag: None, value }, warnings));
             }
             Ok(()) => return json::read(&text, &start),
-            Err(problem) if path.ends_with(".json") => return Err(problem),
+            Err(problem) if path.to_ascii_lowercase().ends_with(".json") => return Err(problem),
             Err(_) => {}
         }
     }

@@ -123,6 +123,42 @@ fn refusals_name_the_cause() {
 }
 
 #[test]
+fn a_character_that_passes_for_another_is_named_where_it_is() {
+    for (text, cause) in [
+        ("a:\u{a0}1\n\n# “note”\n\nb: 2", "1:3: this is a no-break space (U+00A0)"),
+        ("a:\u{a0}1\nb:\u{a0}2\nc: 3", "this is a no-break space"),
+        ("a: x — y\nb：1\nc: 3", "2:2: this is a full-width colon"),
+        ("a: “x: y”", "1:4: this is a curly quote"),
+        ("a:\n  - x\n  – y", "3:3: this is a typographic dash"),
+        ("a:\n  b:\u{3000}1", "2:3: this text has a typographic space"),
+        ("a:\n  b：1", "has a full-width colon"),
+        ("a:\n  -\u{a0}x", "has a no-break space"),
+        ("a:\n  • x", "starts with a typographic dash or bullet"),
+        ("a:\n\u{a0}\u{a0}b: 1", "2:1: this text starts with a no-break space"),
+        ("a: 1\n\u{feff}b: 2", "a byte order mark"),
+        ("a: x\u{200b}", "ends with an invisible character (U+200B). Delete it."),
+        ("a: pr\u{ad}od", "has an invisible character"),
+        ("a: x\u{a0}# note", "has a no-break space"),
+        ("a: “x”", "starts with a curly quote (U+201C). Type `\"` in its place."),
+    ] {
+        assert!(refusal(text).contains(cause), "{cause:?} is not in {:?}", refusal(text));
+    }
+    let json = parse("a.JSON", "{\n  \"a\": “b”\n}".as_bytes()).unwrap_err();
+    assert!(json.to_string().starts_with("a.JSON:2:8: this is a curly quote"), "{json}");
+    assert_eq!(parse_tolerant("a.yaml", "a: “x”".as_bytes()).unwrap().1.len(), 1);
+    assert!(refusal("# “note”\na: [x").contains("not valid YAML"));
+}
+
+#[test]
+fn such_characters_are_kept_in_prose_and_in_quotes() {
+    for value in ["the “new” one — 10\u{a0}kB", "API：网关", "👨\u{200d}🔧", "– 5", "it’s"]
+    {
+        assert_eq!(read(&format!("a: {value}")), json!({ "a": value }));
+    }
+    assert_eq!(read("a: '“x”\u{a0}'"), json!({"a": "“x”\u{a0}"}));
+}
+
+#[test]
 fn limits_are_exact() {
     let nested = |depth: usize| "[".repeat(depth) + &"]".repeat(depth);
     for prefix in ["", "# YAML\n"] {

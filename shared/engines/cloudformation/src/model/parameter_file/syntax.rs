@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use stackhook_domain::problem::{Location, Problem, quoted};
-use stackhook_domain::yaml::{self, Node, Pair, Value};
+use stackhook_domain::problem::{Location, Problem, Severity, quoted};
+use stackhook_domain::yaml::{self, Node, Pair, Value, lookalike};
 use toml::de::{DeTable, DeValue};
 
 use super::words::{self, text_node};
@@ -18,7 +18,9 @@ impl Parsed {
         let first = significant_lines(&text).next().map_or("", |(_, line)| line);
         let assigns = words::assignment(first.trim_start_matches("export ")).is_some();
         let has_table = || significant_lines(&text).any(|(_, line)| is_table_header(line));
-        let root = if path.ends_with(".toml") || is_table_header(first) || (assigns && has_table())
+        let root = if path.to_ascii_lowercase().ends_with(".toml")
+            || is_table_header(first)
+            || (assigns && has_table())
         {
             Toml::read(&text, &start)
         } else if assigns {
@@ -45,6 +47,7 @@ fn lines(text: &str, start: &Location) -> Result<Node, Problem> {
     let pairs = significant_lines(text).map(|(number, line)| {
         let at = start.at(number, 1);
         let Some((name, value)) = words::assignment(line.trim_start_matches("export ")) else {
+            refuse_lookalikes(line, &at)?;
             let problem = at.error("expected `Name=value`, as on the first line");
             return Err(problem.with_help("A file has one format, and a value is on one line."));
         };
@@ -61,6 +64,7 @@ fn line_value<'a>(name: &str, value: &'a str, at: &Location) -> Result<&'a str, 
     if let Some(inside) = words::unquoted(value) {
         return Ok(inside);
     }
+    refuse_lookalikes(value, at)?;
     let mut later = value.split_whitespace().skip(1);
     let doubt = later.find_map(|word| match word {
         _ if word.starts_with('#') => Some("a comment"),
@@ -72,6 +76,11 @@ fn line_value<'a>(name: &str, value: &'a str, at: &Location) -> Result<&'a str, 
         let message = format!("this line is ambiguous: {doubt} follows {name}, or is in its value");
         Err(at.error(message).with_help("Give it a line of its own, or put the value in quotes."))
     })
+}
+
+fn refuse_lookalikes(text: &str, at: &Location) -> Result<(), Problem> {
+    let warning = lookalike::in_bare_text(text, at);
+    warning.map_or(Ok(()), |warning| Err(Problem { severity: Severity::Error, ..warning }))
 }
 
 struct Toml<'a> {
@@ -86,17 +95,18 @@ impl<'a> Toml<'a> {
         let toml = Self { text, start, line_starts: std::iter::once(0).chain(later).collect() };
         let table = DeTable::parse(text).map_err(|error| {
             let at = toml.locate(&error.span().unwrap_or_default());
-            let line = at.source_line().unwrap_or_default();
-            let cause = if line.starts_with("```") {
-                "this is a Markdown code fence"
-            } else if line.contains('\u{a0}') {
-                "this line has a no-break space"
-            } else {
-                error.message()
-            };
-            at.error(format!("not valid TOML: {cause}"))
+            if at.source_line().is_some_and(|line| line.starts_with("```")) {
+                return at.error("this is a Markdown code fence").with_help("Remove both fences.");
+            }
+            let cause = lookalike::cause_of_error(text, start, at.line as usize, Self::error_line);
+            cause.unwrap_or_else(|| at.error(format!("not valid TOML: {}", error.message())))
         })?;
         Ok(Node { location: start.clone(), tag: None, value: toml.table(table.get_ref()) })
+    }
+
+    fn error_line(text: &str) -> Option<usize> {
+        let offset = DeTable::parse(text).err()?.span().unwrap_or_default().start;
+        Some(text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1)
     }
 
     fn locate(&self, span: &Range<usize>) -> Location {

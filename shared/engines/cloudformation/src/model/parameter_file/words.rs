@@ -58,6 +58,10 @@ pub(super) fn split(text: &str, at: &Location) -> Result<Vec<String>, Problem> {
             '\\' => word.push(chars.next_if(is_escaped).unwrap_or(c)),
             _ if quote == Some(c) => quote = None,
             '"' | '\'' if quote.is_none() && opens => quote = Some(c),
+            '“' | '‘' | '„' if quote.is_none() && opens => {
+                let problem = at.error(format!("a curly quote follows {}", quoted(&word)));
+                return Err(problem.with_help("Type `\"` in its place, or put that around it."));
+            }
             _ if c.is_whitespace() && quote.is_none() && !in_reference => {
                 words.push(std::mem::take(&mut word));
             }
