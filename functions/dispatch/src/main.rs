@@ -9,7 +9,7 @@ use stackhook_domain::workspace::Home;
 use stackhook_driver::ports::forge::{self, Forge};
 use stackhook_driver::ports::store::Lane;
 use stackhook_driver::{DispatchSettings, Dispatcher};
-use stackhook_runtime::settings::{optional, required};
+use stackhook_runtime::settings::{optional, or_default, required};
 use stackhook_runtime::{Parameter, SdkConfig};
 
 #[tokio::main(flavor = "current_thread")]
@@ -17,7 +17,8 @@ async fn main() -> Result<(), Error> {
     let aws = stackhook_runtime::start().await;
     let settings = DispatchSettings {
         home: Home { account: required("STACKHOOK_ACCOUNT")?, region: required("AWS_REGION")? },
-        served: Served::parse(&required::<String>("STACKHOOK_REPOSITORIES")?),
+        served: Served::parse(&required::<String>("STACKHOOK_REPOSITORIES")?)
+            .granting(or_default("STACKHOOK_TARGET_ACCOUNTS")?),
         own_stack: required("STACKHOOK_STACK")?,
         max_applies: required::<NonZeroUsize>("STACKHOOK_MAX_APPLIES")?.get(),
         max_plans: required::<NonZeroUsize>("STACKHOOK_MAX_PLANS")?.get(),

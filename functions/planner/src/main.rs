@@ -12,6 +12,7 @@ async fn main() -> Result<(), Error> {
         role: settings::required("STACKHOOK_TARGET_ROLE")?,
         bucket: settings::required("STACKHOOK_BUCKET")?,
         template_hosts: settings::list("STACKHOOK_TEMPLATE_HOSTS"),
+        grants: settings::or_default("STACKHOOK_TARGET_ACCOUNTS")?,
     };
     let operation_timeout = settings::minutes("STACKHOOK_OPERATION_TIMEOUT_MINUTES")?;
     let worker = Worker::new(

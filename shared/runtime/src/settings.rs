@@ -28,6 +28,11 @@ pub fn required<T: FromStr<Err: Display>>(name: &str) -> Result<T, SettingError>
     parse(name, optional(name))
 }
 
+/// The setting `name`, or its default if it is missing or empty.
+pub fn or_default<T: FromStr<Err: Display> + Default>(name: &str) -> Result<T, SettingError> {
+    optional(name).map_or_else(|| Ok(T::default()), |value| parse(name, Some(value)))
+}
+
 /// A setting that is a number of minutes, one or more.
 pub fn minutes(name: &str) -> Result<Duration, SettingError> {
     Ok(Duration::from_secs(60) * required::<NonZeroU32>(name)?.get())

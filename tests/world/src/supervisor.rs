@@ -144,6 +144,7 @@ async fn configure(
         ("Forge", options.forge.name().to_owned()),
         ("ForgeUrl", forge.access.url.clone()),
         ("Repositories", format!("{ORG}/**")),
+        ("TargetAccounts", format!("*={ORG}/fleet*")),
         ("ApplyPolicyArns", "arn:aws:iam::aws:policy/AdministratorAccess".into()),
         ("ServiceRoleArns", format!("arn:aws:iam::{}:role/*", ministack::ACCOUNT)),
     ];

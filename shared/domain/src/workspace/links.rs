@@ -4,7 +4,6 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::Home;
 use super::inspect::{Inspected, Results, Valid};
 use super::slots::{Slot, Slots};
 use crate::config::targets::{Targets, follow_different_branches};
@@ -35,7 +34,6 @@ pub(super) struct Linker<'a> {
     pub(super) slots: &'a Slots<'a>,
     pub(super) results: &'a Results,
     pub(super) targets: &'a Targets,
-    pub(super) home: &'a Home,
 }
 
 impl<'a> Linker<'a> {
@@ -232,18 +230,11 @@ impl<'a> Linker<'a> {
         upstream: &'a Slot<'a>,
         at: &'a Location,
     ) -> Result<(), Problem> {
-        let accounts = [links.slot, upstream]
-            .map(|slot| slot.target.account.as_deref().unwrap_or(&self.home.account));
-        let refuse = |cause: &str| {
-            let (ours, theirs) = (links.slot.id.target(), upstream.id.target());
-            Err(at
-                .error(format!("a stack on `{ours}` cannot depend on one on `{theirs}`, {cause}")))
-        };
-        if accounts[0] != accounts[1] && !accounts.contains(&Home::UNKNOWN_ACCOUNT) {
-            return refuse("which is in another account");
-        }
         if follow_different_branches(links.slot.target, upstream.target) {
-            return refuse("which follows another branch");
+            let (ours, theirs) = (links.slot.id.target(), upstream.id.target());
+            return Err(at.error(format!(
+                "a stack on `{ours}` cannot depend on one on `{theirs}`, which follows another branch"
+            )));
         }
         links.upstreams.entry(&upstream.id).or_insert(at);
         Ok(())

@@ -78,8 +78,8 @@ impl Resolver<'_> {
             files.missing().iter().chain(results.values().flat_map(|result| &result.usage.missing)),
         )?;
         problems.add(instance_problems(slots, &results));
-        let linked = Linker { slots, results: &results, targets: &config.targets, home: self.home }
-            .link(&mut problems);
+        let linked =
+            Linker { slots, results: &results, targets: &config.targets }.link(&mut problems);
         check_rules(config, slots, &mut problems);
         if problems.failed {
             return Err(invalid(problems.list));

@@ -41,21 +41,16 @@ impl<'a> Context<'a> {
         self.forge.dialect().request_sigil
     }
 
-    /// Why no repository may deploy to `identity`, if none may.
+    /// Why this repository may not deploy to `identity`, if it may not.
     pub(super) fn forbids(&self, identity: &Identity) -> Option<String> {
-        let DispatchSettings { home, own_stack, .. } = self.settings;
-        if identity.account() != home.account {
-            Some(format!(
-                "The target is in account {}, and this installation deploys only to its own, {}. \
-                 Change the target's `account`.",
-                identity.account(),
-                home.account
-            ))
-        } else if identity.region() == home.region && identity.name() == own_stack {
-            Some(format!("{own_stack} is stackhook's own stack. Give this one another `name`."))
-        } else {
-            None
+        let DispatchSettings { home, own_stack, served, .. } = self.settings;
+        let is_home = identity.account() == home.account && identity.region() == home.region;
+        if is_home && identity.name() == own_stack {
+            return Some(format!(
+                "{own_stack} is stackhook's own stack. Give this one another `name`."
+            ));
         }
+        served.grants().refusal(self.repo(), identity.account(), &home.account)
     }
 }
 

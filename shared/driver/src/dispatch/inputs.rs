@@ -1,7 +1,7 @@
 //! The values that an instance takes from outside its sources, and the digest over both. Pure.
 
 use stackhook_domain::digest::{Digest, Hasher};
-use stackhook_domain::ids::{InstanceId, Sha};
+use stackhook_domain::ids::{InstanceId, Repo, Sha};
 use stackhook_domain::reference::{Reference, Supplied, Values};
 use stackhook_domain::workspace::{Instance, Workspace};
 
@@ -36,9 +36,17 @@ pub(super) fn referred(instance: &Instance) -> impl Iterator<Item = &InstanceId>
     })
 }
 
-/// An output as it is deployed.
-pub(super) fn deployed(records: &Instances, upstream: &Instance, key: &str) -> Supplied {
-    records.get(&upstream.identity).output(key).cloned().map_or(Supplied::Unknown, Supplied::Known)
+/// An output as `repo` has deployed it. Naming another repository's stack, perhaps in an account
+/// that this one may not reach, does not give its outputs away.
+pub(super) fn deployed(
+    records: &Instances,
+    repo: &Repo,
+    upstream: &Instance,
+    key: &str,
+) -> Supplied {
+    let record = records.get(&upstream.identity);
+    let is_ours = record.owner.as_ref().is_some_and(|owner| owner.repo == *repo);
+    record.output(key).filter(|_| is_ours).cloned().map_or(Supplied::Unknown, Supplied::Known)
 }
 
 /// Why `values` cannot be applied, if one of them is not known.

@@ -9,6 +9,7 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
 use aws_sdk_sts::config::{Credentials, RuntimeComponentsBuilder, RuntimePlugin, SharedHttpClient};
 use aws_smithy_runtime::client::defaults::default_http_client_plugin_v2;
+use stackhook_domain::served::Grants;
 use stackhook_driver::ports::engine::Job;
 
 use crate::artifacts::Artifacts;
@@ -34,6 +35,8 @@ pub struct Settings {
     pub bucket: String,
     /// Where remote templates may come from: hosts, and `s3://` buckets.
     pub template_hosts: Vec<String>,
+    /// Which repositories may reach which accounts.
+    pub grants: Grants,
 }
 
 /// The way into the targets. Keep it across invocations: it holds credentials and connections.
@@ -177,10 +180,19 @@ impl Access {
     }
 
     fn is_at_home(&self, job: &Job<'_>) -> bool {
-        self.settings.role.split(':').nth(4) == Some(job.identity.account())
+        self.home_account() == job.identity.account()
     }
 
+    fn home_account(&self) -> &str {
+        self.settings.role.split(':').nth(4).unwrap_or_default()
+    }
+
+    /// Dispatch refuses first, but only this binds the work that was ordered under older settings.
     fn role(&self, job: &Job<'_>) -> Result<String, Fault> {
+        let (account, home) = (job.identity.account(), self.home_account());
+        if let Some(refusal) = self.settings.grants.refusal(job.repo, account, home) {
+            return Err(Fault::permanent(refusal));
+        }
         if self.is_at_home(job) {
             return Ok(self.settings.role.clone());
         }

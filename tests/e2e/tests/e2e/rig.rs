@@ -58,6 +58,7 @@ impl Rig {
             role: format!("arn:aws:iam::{ACCOUNT}:role/target"),
             bucket: "unused".to_owned(),
             template_hosts: Vec::new(),
+            grants: Default::default(),
         };
         let rig = Self {
             control: servers.proxy.control()?,

@@ -13,6 +13,7 @@
 //! Whatever waits, waits for a condition, and explains a time-out with the repository's comments,
 //! statuses and log lines.
 
+mod accounts;
 mod api;
 mod aws;
 mod cli;

@@ -153,7 +153,6 @@ fn dependencies_between_targets_must_be_able_to_end() {
     let cases = [
         ("a: { kit: {} }", "does not say which targets"),
         ("a: { targets: dev, depends_on: b, kit: {} }", "does not go to the target `dev`"),
-        ("a: { targets: far, depends_on: b@prod, kit: {} }", "in another account"),
         ("a: { targets: side, depends_on: b@prod, kit: {} }", "follows another branch"),
         (
             "a: { targets: dev, depends_on: b@prod, kit: {} }",
@@ -161,7 +160,7 @@ fn dependencies_between_targets_must_be_able_to_end() {
         ),
         ("a: { targets: [dev, prod], kit: {} }", "Put `${{ target.name }}` in its `name`."),
     ];
-    let targets = "dev: {}, prod: { branch: main, after: dev }, far: { account: 222222222222 }, side: { branch: x }";
+    let targets = "dev: {}, prod: { branch: main, after: dev }, side: { branch: x }";
     each_is_refused(&[], &cases, |case| {
         format!("targets: {{ {targets} }}\nstacks:\n  b: {{ targets: prod, kit: {{}} }}\n  {case}")
     });

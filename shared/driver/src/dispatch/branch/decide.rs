@@ -207,7 +207,8 @@ impl Run<'_> {
         {
             return Need::Rest(Stage::Waiting(Wait::OtherBranch(upstream.id.clone())));
         }
-        let output = |upstream: &_, key: &_| inputs::deployed(records, upstream, key);
+        let output =
+            |upstream: &_, key: &_| inputs::deployed(records, self.cx.repo(), upstream, key);
         let values = inputs::values(workspace, instance, &entry.change.commit, None, output);
         if let Some(cause) = inputs::missing(&values) {
             return Need::Rest(Stage::Failed(cause));

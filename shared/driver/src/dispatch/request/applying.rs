@@ -53,7 +53,9 @@ impl Run<'_> {
                     seen.insert(identity);
                     continue;
                 };
-                let output = |upstream: &_, key: &_| inputs::deployed(&records, upstream, key);
+                let output = |upstream: &_, key: &_| {
+                    inputs::deployed(&records, self.cx.repo(), upstream, key)
+                };
                 let values =
                     inputs::values(workspace, instance, &view.head, Some(self.number), output);
                 let input = inputs::digest(workspace, instance, &values);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stackhook_domain::ids::Identity;
+use stackhook_domain::ids::{Identity, Repo};
 use stackhook_domain::reference::{Supplied, Values};
 use stackhook_domain::report::Stage;
 use stackhook_domain::time::Timestamp;
@@ -20,6 +20,7 @@ use crate::ports::engine::Purpose;
 
 /// What is known while instances are decided on.
 struct Facts<'a> {
+    repo: &'a Repo,
     workspace: &'a Workspace,
     records: &'a Instances,
     entries: &'a BTreeMap<Identity, Entry>,
@@ -57,7 +58,9 @@ impl Run<'_> {
                 open.iter().flat_map(|(identity, entry)| entry.upstreams.iter().chain([*identity]));
             let records = Instances::read(self.cx.platform, read.cloned().collect()).await?;
             let (entries, number, now) = (&state.entries, self.number, self.cx.now());
-            let facts = Facts { workspace, records: &records, entries, view: &view, number, now };
+            let repo = self.cx.repo();
+            let facts =
+                Facts { repo, workspace, records: &records, entries, view: &view, number, now };
             let decide = |(identity, entry): (&Identity, &Entry)| {
                 (identity.clone(), facts.decide(identity, entry, &self.owner(&view, entry)))
             };
@@ -163,7 +166,7 @@ impl Facts<'_> {
                 entry.filter(|entry| !entry.is_applied() && entry.state != State::Unaffected);
             let may_change =
                 pending.is_some_and(|e| e.plan().is_none_or(|plan| plan.may_change_output(key)));
-            match inputs::deployed(self.records, upstream, key) {
+            match inputs::deployed(self.records, self.repo, upstream, key) {
                 Supplied::Known(value) if may_change => Supplied::MayChange(value),
                 supplied => supplied,
             }

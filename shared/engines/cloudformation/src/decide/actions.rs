@@ -158,7 +158,13 @@ fn properties_of(context: &str) -> Option<BTreeMap<String, Json>> {
     serde_json::from_value(context.get_mut("Properties")?.take()).ok()
 }
 
-fn differences(name: &str, details: &[&Detail], verb: Verb, has_drifted: bool, level: &Level<'_>) -> Vec<Difference> {
+fn differences(
+    name: &str,
+    details: &[&Detail],
+    verb: Verb,
+    has_drifted: bool,
+    level: &Level<'_>,
+) -> Vec<Difference> {
     let has_values = |detail: &Detail| detail.before.is_some() || detail.after.is_some();
     let mut found: BTreeMap<String, Difference> = BTreeMap::new();
     for &detail in details.iter().filter(|detail| !detail.automatic) {

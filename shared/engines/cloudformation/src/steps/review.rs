@@ -54,7 +54,8 @@ impl Work<'_> {
             };
             Evidence::Changes { changes: Changes { sealed: draft.sealed, ..changes }, parameters }
         };
-        let Drawn { mut plan, secret_outputs, sets_policy, .. } = self.draw(subject, evidence).await?;
+        let Drawn { mut plan, secret_outputs, sets_policy, .. } =
+            self.draw(subject, evidence).await?;
         if is_empty && self.job.mode == Mode::Redeploy {
             plan.warnings.push(NOTHING_TO_REDEPLOY.to_owned());
         }

@@ -1,5 +1,8 @@
-//! CloudFormation stacks, from pushes and comments. Only [`steps`] drives the engine by itself.
+//! CloudFormation stacks, from pushes and comments. Only [`steps`] and [`drift`] drive the engine
+//! by itself.
 
+mod accounts;
+mod drift;
 mod faults;
 mod options;
 mod packaging;

@@ -57,6 +57,14 @@ Resources:
     assert_has(&plan, &["update Jobs/Queue", "VisibilityTimeout: 30 → 60"]);
     assert_lacks(&plan, &["Mail", "artifacts/plan"]);
 
+    app.behave(StackRules { fail_nested_plans: true, ..Default::default() }).await?;
+    let (request, plan) = app.plan(&[("parts/jobs.yaml", &queue(90))]).await?;
+    assert_has(&plan, &["none is opened up", "may replace Jobs"]);
+    assert_lacks(&plan, &["Jobs/Queue"]);
+    app.assert_no_change_set().await?;
+    request.close().await?;
+    app.behave(StackRules::default()).await?;
+
     let child = app.world.physical_id(&app.stack, "Jobs").await?;
     app.world.set_queue_timeout(&child, 4711).await?;
     assert_has(&app.drift("4711").await?, &["Jobs/Queue", "VisibilityTimeout"]);
@@ -94,8 +102,8 @@ async fn code_is_zipped_for_sam_and_uploaded_only_when_it_changes() -> Result<()
     assert_eq!(uploads(&app, mark).await?, 2, "one for the plan and one for the apply");
 
     let elsewhere =
-        yaml.replace("    cloudformation:", "    region: eu-west-1\n    cloudformation:");
-    assert_has(&app.refusal(&[(YAML, &elsewhere)]).await?, &["infra/target.yaml in eu-west-1"]);
+        yaml.replace("    cloudformation:", "    region: eu-north-1\n    cloudformation:");
+    assert_has(&app.refusal(&[(YAML, &elsewhere)]).await?, &["infra/target.yaml in eu-north-1"]);
     Ok(())
 }
 

@@ -34,6 +34,12 @@ impl Rig {
         Ok(operation)
     }
 
+    /// Makes the bucket that nested templates go to.
+    pub async fn make_bucket(&self) -> Result<()> {
+        aws_sdk_s3::Client::new(&self.config).create_bucket().bucket("unused").send().await?;
+        Ok(())
+    }
+
     /// Fails if there is an empty stack anywhere, or a change set on `name`.
     pub async fn assert_tidy(&self, name: &str) -> Result<()> {
         for (stack, status) in self.stacks().await? {

@@ -73,6 +73,58 @@ async fn a_secret_that_cannot_be_had_is_named() -> Result<()> {
     Ok(())
 }
 
+/// Fails to deploy, in words that quote the password.
+const QUOTING: &str =
+    "  Log: { Type: AWS::Logs::LogGroup, Properties: { RetentionInDays: !Ref Password } }\n";
+
+#[tokio::test]
+async fn a_reason_is_withheld_if_it_could_quote_what_cannot_be_masked() -> Result<()> {
+    let app = App::new("unmaskable").await?;
+    plant(&app, "first-word").await?;
+    let from_store = config(&["parameters:", FROM_STORE]);
+    app.repo.deploy(&[(YAML, &from_store), (TEMPLATE, &template(""))]).await?;
+    let failure = async |files: Files<'_>, text| {
+        let commit = app.repo.push("main", files).await?;
+        app.repo.status_ends(&commit, APPLY, State::Failure).await?;
+        anyhow::Ok(app.repo.issue_with(text).await?.body)
+    };
+
+    let kept = config(&["keep_parameters: [Password]"]);
+    let issue =
+        failure(&[(YAML, &kept), (TEMPLATE, &template(QUOTING))], "keep_parameters").await?;
+    assert_has(&issue, &["Log (AWS::Logs::LogGroup) failed"]);
+    assert_lacks(&issue, &["first-word"]);
+    let events = app.world.cloudformation().describe_stack_events().stack_name(&app.stack);
+    assert_has(&format!("{:?}", events.send().await?), &["first-word"]);
+
+    // The version that is deployed goes with the parameter.
+    let name = format!("/stackhook/secrets/{}", app.repo.name());
+    app.world.ssm().delete_parameter().name(name).send().await?;
+    plant(&app, "second-word").await?;
+    let issue = failure(&[(YAML, &from_store)], "can no longer read").await?;
+    assert_lacks(&issue, &["first-word", "second-word"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_template_may_resolve_a_secret_that_it_generates_but_a_config_may_not() -> Result<()> {
+    let generating = format!(
+        "Resources:\n  Secret:\n    Type: AWS::SecretsManager::Secret\n    \
+         Properties: {{ Name: $REPO-db, GenerateSecretString: {{ PasswordLength: 20 }} }}\n{}",
+        setting("Stored", "!Sub '{{resolve:secretsmanager:${Secret}}}'")
+    );
+    let app = App::deployed("generated", &[], &generating).await?;
+    let password = app.setting("Stored").await?;
+    assert_eq!(password.len(), 20);
+
+    // A push has no plan first, so it is the apply role that asks.
+    let yaml = config(&["parameters:", "  Password: ${{ secrets.secretsmanager.$REPO-db }}"]);
+    let commit = app.repo.push("main", &[(YAML, &yaml), (TEMPLATE, &template(""))]).await?;
+    app.repo.status_ends(&commit, APPLY, State::Failure).await?;
+    assert_lacks(&app.repo.issue_with("AccessDenied").await?.body, &[&password]);
+    Ok(())
+}
+
 /// Every item of the table, and every version of every object.
 async fn everything_stored(world: &World) -> Result<String> {
     let table = aws_sdk_dynamodb::Client::new(world.sdk_config()).scan();
@@ -129,9 +181,7 @@ async fn a_planted_secret_is_in_no_comment_status_log_item_or_object() -> Result
     let drift = app.drift("Stored").await?;
     assert_has(&drift, &["secrets.ssm./stackhook/secrets/", "(secret)"]);
 
-    let quoting =
-        "  Log: { Type: AWS::Logs::LogGroup, Properties: { RetentionInDays: !Ref Password } }\n";
-    let (request, plan) = app.plan(&[(TEMPLATE, &template(quoting))]).await?;
+    let (request, plan) = app.plan(&[(TEMPLATE, &template(QUOTING))]).await?;
     assert_has(&plan, &["Parameters.Password: changed"]);
     let failure = app.merge(&request, State::Failure).await?;
     assert_has(&failure, &["Log (AWS::Logs::LogGroup) failed", "****"]);

@@ -97,7 +97,7 @@ async fn an_update_by_hand_is_drift() -> Result<()> {
     update.template_body(queue(60)).send().await?;
     app.wait_for_status("UPDATE_COMPLETE").await?;
 
-    assert_has(&app.drift("Template.Resources.Queue").await?, &["someone else"]);
+    assert_has(&app.drift("someone else").await?, &["`VisibilityTimeout` | `30` | `60`"]);
     Ok(())
 }
 

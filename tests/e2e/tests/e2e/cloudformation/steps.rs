@@ -1,9 +1,10 @@
 //! The engine's steps may die or be stopped anywhere, which no push can be timed to show.
 
 use anyhow::{Result, bail};
+use stackhook_domain::ids::Identity;
 use stackhook_domain::plan::Effect;
 use stackhook_driver::ports::engine::{Directive, Outcome, Purpose};
-use stackhook_world::aws::{CallFilter, StackRules};
+use stackhook_world::aws::{self, CallFilter, Fault, StackRules};
 use stackhook_world::harness::samples::{TOO_LONG, queue};
 
 use super::assert_has;
@@ -151,5 +152,58 @@ async fn a_scratch_name_is_refused_before_any_call() -> Result<()> {
 
     assert_has(&cause, &["another `name`"]);
     assert_eq!(rig.control.count(CallFilter::all().role("target")).await?, 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_change_set_that_is_not_found_at_first_is_neither_lost_nor_left_behind() -> Result<()> {
+    let rig = Rig::start().await?;
+    for (name, stale_reads, made) in [("once", 1, 1), ("twice", 2, 2)] {
+        set_up(&rig, name, Start::Different).await?;
+        let calls = |action| CallFilter::stacks(name).action(action);
+        let absent = aws::Effect::Fail { status: 404, code: "ChangeSetNotFound".to_owned() };
+        rig.control
+            .inject(Fault::new(absent, calls("DescribeChangeSet")).times(stale_reads))
+            .await?;
+        let mut plan = rig.operation(Purpose::Plan, name, &queue(60))?;
+
+        assert_eq!(plan.finish().await?, Outcome::Stopped);
+
+        assert_eq!(plan.plans[0].effect, Effect::Update);
+        assert_eq!(rig.control.count(calls("CreateChangeSet")).await?, made);
+        rig.assert_tidy(name).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_worker_asks_for_no_role_in_an_account_that_was_not_granted() -> Result<()> {
+    let rig = Rig::start().await?;
+    let mut scan = rig.operation(Purpose::CheckDrift, "app", &queue(60))?;
+    scan.identity = Identity::of("222222222222", "eu-west-1", "cloudformation", "app");
+
+    let Outcome::Failed { cause, .. } = scan.finish().await? else { bail!("it did not fail") };
+
+    assert_has(&cause, &["222222222222=acme/infra", "TargetAccounts"]);
+    assert_eq!(rig.control.count(CallFilter::service("sts")).await?, 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn each_operation_has_one_session_that_is_named_after_it() -> Result<()> {
+    let rig = Rig::start().await?;
+    let assumptions = || CallFilter::service("sts").action("AssumeRole");
+    for (number, name) in ["first", "second"].into_iter().enumerate() {
+        // A fault that only counts the requests with this body.
+        let named = Fault::new(aws::Effect::Delay(Default::default()), assumptions())
+            .body_containing(format!("RoleSessionName=stackhook-{number:032x}&"));
+        let named = rig.control.inject(named).await?;
+
+        let outcome = rig.operation(Purpose::Apply, name, &queue(60))?.finish().await?;
+
+        assert!(matches!(outcome, Outcome::Live(_)), "{outcome:?}");
+        assert_eq!(rig.control.remove(named).await?, 1);
+    }
+    assert_eq!(rig.control.count(assumptions()).await?, 2);
     Ok(())
 }

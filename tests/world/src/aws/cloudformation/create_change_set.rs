@@ -20,7 +20,8 @@ use super::template::Template;
 use super::xml::Xml;
 
 const NO_CHANGES: &str = "The submitted information didn't contain changes. Submit different information to create a change set.";
-const NESTED_FAILURE: &str = "Template error: Fn::Select cannot select nonexistent value at index 1";
+const NESTED_FAILURE: &str =
+    "Template error: Fn::Select cannot select nonexistent value at index 1";
 const FAILED_VALIDATION: &str = "The following hook(s)/validation failed: \
     [AWS::EarlyValidation::ResourceExistenceCheck]. To troubleshoot Early Validation errors, \
     use the DescribeEvents API for detailed failure information.";
@@ -181,7 +182,9 @@ impl Exchange<'_> {
                 set_status(&mut failed.summary, "FAILED", "UNAVAILABLE", NESTED_FAILURE);
                 let id = failed.id().to_owned();
                 self.record.change_sets.push(failed);
-                Some(format!("Nested change set {id} was not successfully created: Currently in FAILED."))
+                Some(format!(
+                    "Nested change set {id} was not successfully created: Currently in FAILED."
+                ))
             }
             None => unplanned,
         };

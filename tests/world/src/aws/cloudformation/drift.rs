@@ -86,7 +86,11 @@ impl Emulator<'_> {
             }
             ("AWS::SQS::Queue", None) => {
                 let name = physical_id.rsplit('/').next();
-                ("sqs", "AmazonSQS.CreateQueue", json!({ "QueueName": name, "Attributes": attributes }))
+                (
+                    "sqs",
+                    "AmazonSQS.CreateQueue",
+                    json!({ "QueueName": name, "Attributes": attributes }),
+                )
             }
             ("AWS::SSM::Parameter", _) => {
                 let [value, kind] = ["Value", "Type"].map(|name| text(expected, name));

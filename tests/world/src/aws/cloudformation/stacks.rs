@@ -56,8 +56,13 @@ impl Exchange<'_> {
         let (request, _, settings) = self.submission(Some(&stack)).await?;
         let updated = self.forward(&request).await?;
         let token = self.begin();
-        self.record.running =
-            Some(Running { token, change_set: String::new(), settings, held: None, repairs: Vec::new() });
+        self.record.running = Some(Running {
+            token,
+            change_set: String::new(),
+            settings,
+            held: None,
+            repairs: Vec::new(),
+        });
         self.record.outdate_change_sets();
         Ok(updated)
     }

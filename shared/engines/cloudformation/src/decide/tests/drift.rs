@@ -90,10 +90,15 @@ fn overwritten(case: &Case) -> String {
     let lines = found.resources.iter().flat_map(|one| match &one.change {
         drift::Change::Deleted => vec![format!("{} deleted", one.name)],
         drift::Change::Modified(all) => (all.iter())
-            .map(|p| format!("{} {}: {} -> {}", one.name, p.path, show(&p.expected), show(&p.actual)))
+            .map(|p| {
+                format!("{} {}: {} -> {}", one.name, p.path, show(&p.expected), show(&p.actual))
+            })
             .collect(),
     });
-    lines.chain(found.unchecked.iter().map(|name| format!("? {name}"))).collect::<Vec<_>>().join("\n")
+    lines
+        .chain(found.unchecked.iter().map(|name| format!("? {name}")))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 #[test]
