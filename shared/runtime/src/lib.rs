@@ -1,6 +1,7 @@
 //! What dispatch, the workers and the scheduler share: settings, logs, the clock and the queue loop.
 
 mod batch;
+mod channels;
 mod clock;
 mod logs;
 mod parameter;
@@ -16,6 +17,7 @@ use stackhook_store::aws::{DynamoTable, S3Objects, SqsQueue};
 
 pub use aws_config::SdkConfig;
 pub use batch::serve;
+pub use channels::channels;
 pub use clock::SystemClock;
 pub use parameter::Parameter;
 use settings::SettingError;

@@ -1,4 +1,5 @@
-//! One line of JSON per event. An event with a `metric` field also counts in CloudWatch.
+//! One line of JSON per event. An event with a `metric` field also counts in CloudWatch: as
+//! one, or as its field `seconds`.
 
 use std::fmt::Debug;
 use std::io::Write as _;
@@ -42,32 +43,43 @@ struct Metrics<W> {
 
 impl<S: Subscriber, W: for<'a> MakeWriter<'a> + 'static> Layer<S> for Metrics<W> {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut metric = MetricName(None);
+        let mut metric = Metric::default();
         event.record(&mut metric);
-        let Some(name) = metric.0 else { return };
+        let Some(name) = metric.name else { return };
+        let (value, unit) = metric.seconds.map_or((json!(1), "Count"), |s| (json!(s), "Seconds"));
         let line = json!({
             "_aws": {
                 "Timestamp": SystemClock.now(),
                 "CloudWatchMetrics": [{
                     "Namespace": "stackhook",
                     "Dimensions": [["Installation"]],
-                    "Metrics": [{ "Name": name, "Unit": "Count" }],
+                    "Metrics": [{ "Name": name, "Unit": unit }],
                 }],
             },
             "Installation": self.installation,
-            name.as_str(): 1,
+            name.as_str(): value,
         });
         // There is nowhere to report that the log cannot be written.
         let _ = self.output.make_writer().write_all(format!("{line}\n").as_bytes());
     }
 }
 
-struct MetricName(Option<String>);
+#[derive(Default)]
+struct Metric {
+    name: Option<String>,
+    seconds: Option<f64>,
+}
 
-impl Visit for MetricName {
+impl Visit for Metric {
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        if field.name() == "seconds" {
+            self.seconds = Some(value);
+        }
+    }
+
     fn record_str(&mut self, field: &Field, value: &str) {
         if field.name() == "metric" {
-            self.0 = Some(value.to_owned());
+            self.name = Some(value.to_owned());
         }
     }
 
@@ -90,14 +102,17 @@ mod tests {
             tracing::info!(target: "aws_config", "chatter");
             tracing::info!(repo = "acme/infra", "two\nlines");
             tracing::error!(metric = "ForgeRefused", "the token has expired");
+            tracing::info!(metric = Some("ApplySeconds"), seconds = 1.5, "done");
         });
 
         let log = std::fs::read_to_string(file.path()).unwrap();
         let lines: Vec<Value> = log.lines().map(|line| line.parse().unwrap()).collect();
-        let [plain, refusal, metric] = &lines[..] else { panic!("{log}") };
+        let [plain, refusal, metric, _, time] = &lines[..] else { panic!("{log}") };
         assert_eq!([&plain["message"], &plain["repo"]], ["two\nlines", "acme/infra"]);
         assert_eq!(refusal["message"], "the token has expired");
         assert_eq!((&metric["ForgeRefused"], &metric["Installation"]), (&json!(1), &json!("prod")));
+        assert_eq!(time["ApplySeconds"], 1.5);
+        assert_eq!(time["_aws"]["CloudWatchMetrics"][0]["Metrics"][0]["Unit"], "Seconds");
         assert!(metric["_aws"]["Timestamp"].is_u64());
         let declared = json!([{
             "Namespace": "stackhook",
