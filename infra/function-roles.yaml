@@ -12,6 +12,8 @@ Parameters:
   WebhookSecretParameter: { Type: String }
   ForgeTokenParameter: { Type: String }
   ForgeCaParameter: { Type: String }
+  SlackUrlParameter: { Type: String }
+  TopicArn: { Type: String }
   TemplateBuckets: { Type: String }
   InVpc: { Type: String }
 
@@ -94,6 +96,10 @@ Resources:
                 Resource:
                   - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ForgeTokenParameter}
                   - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ForgeCaParameter}
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${SlackUrlParameter}
+              - Effect: Allow
+                Action: sns:Publish*
+                Resource: !Ref TopicArn
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
                 Resource: !Ref EventsQueueArn

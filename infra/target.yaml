@@ -183,6 +183,7 @@ Resources:
                 - !Sub ${BucketArn}/records/*
                 - !Sub ${BucketArn}/plans/*
                 - !Sub ${BucketArn}/applies/*
+                - !Sub ${BucketArn}/history/*
             - !Ref AWS::NoValue
           - !If
             - IsPart

@@ -66,6 +66,22 @@ Parameters:
   DriftSchedule: { Type: String, Default: rate(1 hour), Description: When to scan for drift }
   CatchUpSchedule: { Type: String, Default: "", Description: "When to look for missed events. Default: every 5 minutes, or each minute when polling" }
   AlarmTopicArn: { Type: String, Default: "", Description: An SNS topic to tell when an alarm goes off }
+  SlackUrlParameter:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(/stackhook/system/[\w./-]+)?$
+    Description: The SSM parameter with a Slack-compatible URL, to tell of failures, drift and waits
+  CreateDashboard:
+    Type: String
+    AllowedValues: ["true", "false"]
+    Default: "false"
+    Description: Whether to create a CloudWatch dashboard. Past an account's three free ones, it costs $3 a month
+  HistoryRetentionDays:
+    Type: Number
+    Default: 730
+    MinValue: 35
+    MaxValue: 36500
+    Description: How long to keep the history, plans and tools' logs. What a live instance needs is always kept
   LogRetentionDays: { Type: Number, Default: 30, Description: How long to keep the functions' logs }
   Architecture: { Type: String, AllowedValues: [x86_64, arm64], Default: x86_64, Description: That of the machine that runs sam build }
 
@@ -85,6 +101,8 @@ Conditions:
   InVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
   HasTemplateBuckets: !Not [!Equals [!Ref TemplateBuckets, ""]]
   HasCatchUpSchedule: !Not [!Equals [!Ref CatchUpSchedule, ""]]
+  HasSlack: !Not [!Equals [!Ref SlackUrlParameter, ""]]
+  HasDashboard: !Equals [!Ref CreateDashboard, "true"]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
 
 Globals:
@@ -137,12 +155,16 @@ Resources:
         ServerSideEncryptionConfiguration: [{ ServerSideEncryptionByDefault: { SSEAlgorithm: AES256 } }]
       PublicAccessBlockConfiguration:
         { BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true }
-      # Only what can be made again expires. Sources, records, results and applied artifacts
-      # stay, because an instance may live unchanged for years.
+      # Only what can be made again, or is only read by people, expires. Sources, records and
+      # applied artifacts stay, because an instance may live unchanged for years.
       LifecycleConfiguration:
         Rules:
           - { Id: cache, Status: Enabled, Prefix: cache/, ExpirationInDays: 90 }
           - { Id: plan-artifacts, Status: Enabled, Prefix: artifacts/plan/, ExpirationInDays: 30 }
+          - { Id: history, Status: Enabled, Prefix: history/, ExpirationInDays: !Ref HistoryRetentionDays }
+          - { Id: applies, Status: Enabled, Prefix: applies/, ExpirationInDays: !Ref HistoryRetentionDays }
+          - { Id: plans, Status: Enabled, Prefix: plans/, ExpirationInDays: !Ref HistoryRetentionDays }
+          - { Id: reports, Status: Enabled, Prefix: reports/, ExpirationInDays: !Ref HistoryRetentionDays }
           - Id: leftovers
             Status: Enabled
             # Longer than the table's 35 days of recovery, so a restored table finds its objects.
@@ -153,6 +175,8 @@ Resources:
   Logs:
     Type: AWS::Logs::LogGroup
     Properties: { LogGroupName: !Sub "/stackhook/${AWS::StackName}", RetentionInDays: !Ref LogRetentionDays }
+
+  Notifications: { Type: AWS::SNS::Topic }
 
   # A queue hides a message for six times the functions' time-out, as AWS advises.
   EventsQueue:
@@ -189,6 +213,8 @@ Resources:
         WebhookSecretParameter: !Ref WebhookSecretParameter
         ForgeTokenParameter: !Ref ForgeTokenParameter
         ForgeCaParameter: !If [HasCa, !Ref ForgeCaParameter, !Ref ForgeTokenParameter]
+        SlackUrlParameter: !If [HasSlack, !Ref SlackUrlParameter, !Ref ForgeTokenParameter]
+        TopicArn: !Ref Notifications
         TemplateBuckets: !Ref TemplateBuckets
         InVpc: !If [InVpc, "true", "false"]
 
@@ -249,6 +275,8 @@ Resources:
           STACKHOOK_GITHUB_APP_ID: !Ref GitHubAppId
           STACKHOOK_FORGE_CA_PARAMETER: !Ref ForgeCaParameter
           STACKHOOK_FORGE_PROXY: !Ref ForgeProxy
+          STACKHOOK_TOPIC: !Ref Notifications
+          STACKHOOK_SLACK_URL_PARAMETER: !Ref SlackUrlParameter
           STACKHOOK_TEMPLATE_HOSTS: !Sub
             - ${TemplateHosts}${Buckets}
             - Buckets: !If [HasTemplateBuckets, !Join [",s3://", !Split [",", !Sub ",${TemplateBuckets}"]], ""]
@@ -422,11 +450,79 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
+  UnreadableAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A stored record cannot be read, so its run stands still. The log names it
+      Namespace: stackhook
+      MetricName: Unreadable
+      Dimensions: [{ Name: Installation, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 900
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  NotDeliveredAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Notifications do not reach the topic or Slack. The log has the cause
+      Namespace: stackhook
+      MetricName: NotDelivered
+      Dimensions: [{ Name: Installation, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 900
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Condition: HasDashboard
+    Properties:
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+          {"widgets": [
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Applies", "region": "${AWS::Region}", "stat": "SampleCount", "metrics": [
+              ["stackhook", "ApplySeconds", "Installation", "${AWS::StackName}", {"label": "ended"}],
+              ["stackhook", "FailedApplySeconds", "Installation", "${AWS::StackName}", {"label": "failed"}]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Seconds of an apply", "region": "${AWS::Region}", "stat": "p50", "metrics": [
+              ["stackhook", "ApplySeconds", "Installation", "${AWS::StackName}", {"label": "median"}],
+              ["stackhook", "ApplySeconds", "Installation", "${AWS::StackName}", {"stat": "Maximum", "label": "longest"}]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Trouble", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+              ["stackhook", "Drifted", "Installation", "${AWS::StackName}"],
+              ["stackhook", "ForgeRefused", "Installation", "${AWS::StackName}"],
+              ["stackhook", "Unreadable", "Installation", "${AWS::StackName}"],
+              ["stackhook", "NotDelivered", "Installation", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Age of the oldest message", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${EventsQueue.QueueName}", {"label": "events"}],
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${PlansQueue.QueueName}", {"label": "plans"}],
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${AppliesQueue.QueueName}", {"label": "applies"}]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Dead letters", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${EventsDeadLetters.QueueName}", {"label": "events"}],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${PlansDeadLetters.QueueName}", {"label": "plans"}],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${AppliesDeadLetters.QueueName}", {"label": "applies"}]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Function errors", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-webhook"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-dispatch"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-planner"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-applier"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-scheduler"]]}},
+            {"type": "log", "width": 24, "height": 8, "properties": {"title": "Latest errors", "region": "${AWS::Region}",
+              "query": "SOURCE '${Logs}' | filter level = 'ERROR' | fields @timestamp, message, error | sort @timestamp desc | limit 50"}}
+          ]}
+
 Outputs:
   WebhookUrl: { Condition: HasWebhook, Description: Where the forge sends its events, Value: !GetAtt WebhookUrl.FunctionUrl }
   TableName: { Value: !Ref Table }
   BucketName: { Value: !Ref Bucket }
   EventsQueueUrl: { Value: !Ref EventsQueue }
+  AppliesQueueUrl: { Value: !Ref AppliesQueue }
+  NotificationTopicArn: { Description: "Subscribe to it for failures, drift and waits", Value: !Ref Notifications }
   EventsDeadLettersUrl: { Value: !Ref EventsDeadLetters }
   PlannerRoleArn: { Description: For target.yaml in other accounts, Value: !GetAtt FunctionRoles.Outputs.PlannerRoleArn }
   ApplierRoleArn: { Description: For target.yaml in other accounts, Value: !GetAtt FunctionRoles.Outputs.ApplierRoleArn }
