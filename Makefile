@@ -9,7 +9,7 @@ target := $(or $(CARGO_TARGET_DIR),target)
 install := $(PYTHON) tests/world/tools/install.py
 world = "$(target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/stackhook-world"
 
-.PHONY: help build tools demo dev down lint test test-full simulate bench
+.PHONY: help build tools demo dev down lint test test-full simulate chaos bench
 
 help: ## List these commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -50,6 +50,9 @@ test-full: tools ## Run the slow tests, and those that need slow outside tools
 simulate: ## Play seeded storms of faults (SEEDS=how many; SEED=one to replay)
 	cargo run --locked --profile simulation -p stackhook-simulation -- \
 		$(if $(SEED),--seed $(SEED),--seeds $(or $(SEEDS),10000))
+
+chaos: tools build ## Deploy 50 stacks while functions are killed and one call in five fails
+	@$(world) chaos --forge $(or $(FORGE),gitea)
 
 bench: PROFILE = release
 bench: tools build ## Measure, on release builds (BENCH=name for one part)

@@ -1,6 +1,7 @@
 //! Hooks enter as a Function URL would hand them over.
 
 mod corpus;
+mod damage;
 mod guards;
 mod samples;
 

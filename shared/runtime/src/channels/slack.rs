@@ -73,7 +73,8 @@ fn text(notifications: &[Notification]) -> String {
         let line = line(news);
         if shown > 0 && text.len() + line.len() > LONGEST_TEXT {
             let rest = notifications.len() - shown;
-            return text + &format!("and {rest} more; see `stackhook status` and `stackhook history`");
+            return text
+                + &format!("and {rest} more; see `stackhook status` and `stackhook history`");
         }
         _ = writeln!(text, "{line}");
     }

@@ -30,7 +30,11 @@ impl Topic {
         Self { client: aws_sdk_sns::Client::new(&config), arn, installation }
     }
 
-    fn entry(&self, place: usize, news: &Notification) -> Result<PublishBatchRequestEntry, BuildError> {
+    fn entry(
+        &self,
+        place: usize,
+        news: &Notification,
+    ) -> Result<PublishBatchRequestEntry, BuildError> {
         let text = |value| MessageAttributeValue::builder().data_type("String").string_value(value);
         PublishBatchRequestEntry::builder()
             .id(place.to_string())

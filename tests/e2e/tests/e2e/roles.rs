@@ -20,7 +20,7 @@ async fn assume(world: &World, caller: &SdkConfig, role: &str) -> Result<SdkConf
 }
 
 /// The keys that a function runs with. The emulator's administrator can stand in for Lambda.
-async fn function_keys(world: &World, function: &str) -> Result<SdkConfig> {
+pub async fn function_keys(world: &World, function: &str) -> Result<SdkConfig> {
     let roles = world.outputs(&world.physical_id(STACK, "FunctionRoles").await?).await?;
     assume(world, world.sdk_config(), &roles[&format!("{function}RoleArn")]).await
 }

@@ -44,6 +44,7 @@ pub struct CallFilter {
     role: Option<String>,
     prefix: Option<String>,
     containing: Option<String>,
+    by_functions: bool,
 }
 
 impl CallFilter {
@@ -65,6 +66,11 @@ impl CallFilter {
     /// Only calls made after the mark was taken.
     pub fn since(self, since: Mark) -> Self {
         Self { since, ..self }
+    }
+
+    /// Only calls that the installation's functions make.
+    pub fn by_functions(self) -> Self {
+        Self { by_functions: true, ..self }
     }
 
     /// Only one API action.
@@ -90,6 +96,7 @@ impl CallFilter {
     pub(super) fn matches(&self, call: &Call) -> bool {
         let resource = call.resource.as_deref().unwrap_or_default();
         self.service.as_ref().is_none_or(|service| *service == call.service)
+            && (!self.by_functions || call.function.is_some())
             && self.action.as_ref().is_none_or(|action| *action == call.action)
             && self
                 .role

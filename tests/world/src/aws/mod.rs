@@ -17,6 +17,7 @@ mod signing;
 mod standalone;
 mod upstream;
 mod wire;
+mod write_once;
 
 pub use calls::{Call, CallFilter, Mark};
 pub use cloudformation::StackRules;

@@ -26,6 +26,7 @@ use super::service::Service;
 use super::sessions::Sessions;
 use super::upstream::Upstream;
 use super::wire::{Answer, Protocol, Request, Scope};
+use super::write_once::WriteOnce;
 use crate::ministack::ACCOUNT;
 
 /// Where the proxy listens and forwards.
@@ -60,6 +61,7 @@ impl AwsProxy {
             faults: Faults::default(),
             sessions: Sessions::default(),
             leading_keys: LeadingKeys::of_the_template()?,
+            write_once: WriteOnce::of_the_template()?,
         });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, config.port)).await;
         let listener = listener
@@ -127,6 +129,7 @@ pub(super) struct Proxy {
     models: ApiModels,
     sessions: Sessions,
     leading_keys: LeadingKeys,
+    write_once: WriteOnce,
     services: Vec<Box<dyn Service>>,
     pub cloudformation: CloudFormation,
     pub calls: CallLog,
@@ -191,6 +194,9 @@ impl Proxy {
 
     async fn carry_out(&self, scope: &Scope, call: &Call, request: Request) -> Answer {
         if let Some(refusal) = self.models.refusal(&call.service, &call.action, &request) {
+            return refusal;
+        }
+        if let Some(refusal) = self.write_once.refusal(call, &request) {
             return refusal;
         }
         if let Some(refusal) = self.leading_keys.refusal(call, &request) {

@@ -153,6 +153,28 @@ pub async fn objects(objects: &dyn Objects) -> Result<()> {
     assert!(objects.address(name).ends_with(name));
     assert!(objects.get("").await.is_err());
     assert!(objects.put(&"x".repeat(1025), Arc::from([])).await.is_err());
+    what_is_created_stays_and_is_listed_in_order(objects).await
+}
+
+async fn what_is_created_stays_and_is_listed_in_order(objects: &dyn Objects) -> Result<()> {
+    let names: Vec<_> = (0..25).map(|n| format!("history/a/{n:02}-été +&<@/x")).collect();
+    for name in names.iter().rev().map(String::as_str).chain(["history/a", "history/ab/1"]) {
+        objects.create(name, Arc::from(*b"first")).await?;
+    }
+    objects.create(&names[0], Arc::from(*b"second")).await?;
+    assert_eq!(objects.get(&names[0]).await?.as_deref(), Some(&b"first"[..]));
+
+    let mut listed = names[..3].to_vec();
+    loop {
+        let page = objects.list("history/a/", listed.last().map(String::as_str)).await?;
+        if page.is_empty() {
+            break;
+        }
+        listed.extend(page);
+    }
+    assert_eq!(listed, names);
+    assert_eq!(objects.list("history/a/", None).await?.first(), names.first());
+    assert!(objects.list("history/none/", None).await?.is_empty());
     Ok(())
 }
 

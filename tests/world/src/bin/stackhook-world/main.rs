@@ -1,6 +1,7 @@
 //! Starts, stops, shows and measures the local world.
 
 mod bench;
+mod chaos;
 mod demo;
 mod lifecycle;
 
@@ -25,6 +26,13 @@ enum Command {
     },
     /// Measure these parts, or all
     Bench { parts: Vec<bench::Part> },
+    /// Deploy stacks while functions are killed and calls fail, and check the outcome
+    Chaos {
+        #[arg(long, default_value_t = 50)]
+        stacks: usize,
+        #[arg(long, value_enum, default_value = "gitea")]
+        forge: ForgeKind,
+    },
     /// Be the world that `up` starts
     #[command(hide = true)]
     Background { forge: ForgeKind },
@@ -38,6 +46,7 @@ async fn main() -> Result<()> {
     match Command::parse() {
         Command::Up { forge } => lifecycle::up(forge).await,
         Command::Bench { parts } => bench::run(&parts).await,
+        Command::Chaos { stacks, forge } => chaos::run(stacks, forge).await,
         Command::Demo { forge } => demo::play(forge).await,
         Command::Down => lifecycle::down().await,
         Command::Background { forge } => lifecycle::background(forge).await,

@@ -2,6 +2,7 @@
 
 mod cost;
 mod forges;
+mod limits;
 mod one_stack;
 mod tenants;
 mod webhook;
@@ -20,6 +21,8 @@ pub enum Part {
     Tenants,
     /// Calls to each forge, among 50 and among 5,000 stacks
     Forges,
+    /// The time and memory that it takes to refuse input past each limit
+    Limits,
 }
 
 pub async fn run(parts: &[Part]) -> Result<()> {
@@ -32,6 +35,7 @@ pub async fn run(parts: &[Part]) -> Result<()> {
             Part::OneStack => one_stack::run().await?,
             Part::Webhook => webhook::run().await?,
             Part::Tenants => tenants::run().await?,
+            Part::Limits => limits::run().await?,
             Part::Forges => forges::run().await?,
         }
     }

@@ -35,6 +35,37 @@ struct Start {
 pub async fn run() -> Result<()> {
     println!("\nThe webhook binary, cold; the median of {STARTS} starts");
     let account = StandaloneAws::start().await?;
+    let (mut webhook, event) = (command(&account).await?, sample_push()?);
+    let mut starts = Vec::new();
+    for _ in 0..STARTS {
+        let start = tokio::time::timeout(Duration::from_secs(60), start(&mut webhook, &event, 202));
+        starts.push(start.await.context("the webhook did not answer")??);
+    }
+    let peak = starts.iter().map(|start| start.peak_kilobytes).max().unwrap_or_default();
+    let Start { ready, answered, .. } = median_by(starts, |start| start.ready);
+
+    let milliseconds = |time: Duration| format!("{:.1} ms", time.as_secs_f64() * 1e3);
+    let quick = ready < Duration::from_millis(30);
+    print_against_aim("start, with reading its secret", milliseconds(ready), "under 30 ms", quick);
+    println!("  {:<48} {:>9}", "start to first hook queued and answered", milliseconds(answered));
+    let megabytes = peak as f64 / 1024.0;
+    print_against_aim("peak memory", format!("{megabytes:.1} MB"), "under 32 MB", megabytes < 32.0);
+    Ok(())
+}
+
+/// The time until a cold webhook has refused a body past its limit, and its peak kilobytes.
+pub(super) async fn oversize_hook() -> Result<(Duration, u64)> {
+    let (account, mut event) = (StandaloneAws::start().await?, sample_push()?);
+    event["body"] = "x".repeat((4 << 20) + 1).into();
+    let start = start(&mut command(&account).await?, &event, 413).await?;
+    Ok((start.answered, start.peak_kilobytes))
+}
+
+fn sample_push() -> Result<Value> {
+    Ok(fs::read_to_string(checkout().join("events/webhook/gitea/push.json"))?.parse()?)
+}
+
+async fn command(account: &StandaloneAws) -> Result<Command> {
     let aws = account.emulator.sdk_config().await;
     let parameter = store_secret(&aws, "webhook-secret", "example-secret").await?;
     let queue = aws_sdk_sqs::Client::new(&aws).create_queue().queue_name("events").send().await?;
@@ -51,27 +82,11 @@ pub async fn run() -> Result<()> {
         .env("STACKHOOK_EVENTS_QUEUE", queue.queue_url().context("the queue has no URL")?)
         .stdout(Stdio::null())
         .kill_on_drop(true);
-
-    let mut starts = Vec::new();
-    for _ in 0..STARTS {
-        let start = tokio::time::timeout(Duration::from_secs(60), start(&mut webhook));
-        starts.push(start.await.context("the webhook did not answer")??);
-    }
-    let peak = starts.iter().map(|start| start.peak_kilobytes).max().unwrap_or_default();
-    let Start { ready, answered, .. } = median_by(starts, |start| start.ready);
-
-    let milliseconds = |time: Duration| format!("{:.1} ms", time.as_secs_f64() * 1e3);
-    let quick = ready < Duration::from_millis(30);
-    print_against_aim("start, with reading its secret", milliseconds(ready), "under 30 ms", quick);
-    println!("  {:<48} {:>9}", "start to first hook queued and answered", milliseconds(answered));
-    let megabytes = peak as f64 / 1024.0;
-    print_against_aim("peak memory", format!("{megabytes:.1} MB"), "under 32 MB", megabytes < 32.0);
-    Ok(())
+    Ok(webhook)
 }
 
-async fn start(webhook: &mut Command) -> Result<Start> {
-    let event = fs::read_to_string(checkout().join("events/webhook/gitea/push.json"))?;
-    let event = Arc::new(Mutex::new(Some(event)));
+async fn start(webhook: &mut Command, event: &Value, status: u16) -> Result<Start> {
+    let event = Arc::new(Mutex::new(Some(event.to_string())));
     let (asked, mut asks) = mpsc::unbounded_channel();
     let (answered, mut answers) = mpsc::unbounded_channel();
     let next = async move || {
@@ -94,8 +109,8 @@ async fn start(webhook: &mut Command) -> Result<Start> {
     let mut process = webhook.spawn()?;
     let ready = asks.recv().await.context("no request for an event")? - started;
     let (answered_at, answer) = answers.recv().await.context("no answer")?;
-    let queued = serde_json::from_str::<Value>(&answer)?["statusCode"] == 202;
-    ensure!(queued, "the webhook answered {answer}");
+    let expected = serde_json::from_str::<Value>(&answer)?["statusCode"] == status;
+    ensure!(expected, "the webhook answered {answer}");
 
     let peak_kilobytes = peak_memory(process.id().context("the webhook has ended")?)?;
     process.kill().await?;
