@@ -27,7 +27,8 @@ async fn main() -> Result<(), Error> {
         tracing::error!(metric = "ForgeRefused", "the forge cannot be reached: {error}");
     })?;
     let platform = stackhook_runtime::platform(&aws, &[Lane::Events, Lane::Plans, Lane::Applies])?;
-    let dispatch = Dispatcher::new(platform, forge.into(), stackhook_engines::models(), settings);
+    let dispatch = Dispatcher::new(platform, forge.into(), stackhook_engines::models(), settings)
+.telling(stackhook_runtime::channels(&aws)?);
     stackhook_runtime::serve(async |message, deadline| dispatch.handle(message, deadline).await)
         .await
 }
