@@ -28,7 +28,7 @@ async fn main() -> Result<(), Error> {
     })?;
     let platform = stackhook_runtime::platform(&aws, &[Lane::Events, Lane::Plans, Lane::Applies])?;
     let dispatch = Dispatcher::new(platform, forge.into(), stackhook_engines::models(), settings)
-.telling(stackhook_runtime::channels(&aws)?);
+        .telling(stackhook_runtime::channels(&aws)?);
     stackhook_runtime::serve(async |message, deadline| dispatch.handle(message, deadline).await)
         .await
 }
