@@ -114,7 +114,7 @@ Resources:
                 Resource: !Ref TableArn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "scan#*", "watch#*", "budget#*", "instance#*", "plan#*", "apply#*", "herald#*"]
+                    dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "review#*", "scan#*", "watch#*", "budget#*", "instance#*", "plan#*", "apply#*", "herald#*"]
               # Without this, a missing object reads as 403.
               - Effect: Allow
                 Action: s3:ListBucket

@@ -411,6 +411,7 @@ Resources:
                   - cloudformation:TagResource
                   - cloudformation:UntagResource
                   - cloudformation:UpdateTerminationProtection
+                  - cloudwatch:DescribeAlarms
                 Resource: "*"
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject]

@@ -15,6 +15,8 @@ pub(crate) enum RunId {
     Repo(Repo),
     Branch(Repo, String),
     Request(Repo, u64),
+    /// A request's review environment.
+    Review(Repo, u64),
     Scan(Repo),
     /// The notifications that have yet to be delivered.
     Herald(Repo),
@@ -29,6 +31,7 @@ impl RunId {
             Self::Repo(repo) => key(REPOS.to_owned(), repo),
             Self::Branch(repo, branch) => key(branches(repo), branch),
             Self::Request(repo, number) => key(format!("request#{repo}"), number),
+            Self::Review(repo, number) => key(format!("review#{repo}"), number),
             Self::Scan(repo) => key(format!("scan#{repo}"), "scan"),
             Self::Herald(repo) => key(format!("herald#{repo}"), "herald"),
         }
@@ -40,6 +43,7 @@ impl RunId {
             "repo" => Some(Self::Repo(Repo::new(&*key.name))),
             "branch" => Some(Self::Branch(Repo::new(rest), key.name.clone())),
             "request" => Some(Self::Request(Repo::new(rest), key.name.parse().ok()?)),
+            "review" => Some(Self::Review(Repo::new(rest), key.name.parse().ok()?)),
             "scan" => Some(Self::Scan(Repo::new(rest))),
             "herald" => Some(Self::Herald(Repo::new(rest))),
             _ => None,
@@ -51,7 +55,8 @@ impl RunId {
         | Self::Scan(repo)
         | Self::Herald(repo)
         | Self::Branch(repo, _)
-        | Self::Request(repo, _)) = self;
+        | Self::Request(repo, _)
+        | Self::Review(repo, _)) = self;
         repo
     }
 }

@@ -6,6 +6,7 @@ use std::fmt::Write as _;
 use super::detail::{consequence, diff, verb};
 use super::graph::graph;
 use super::group::{Group, groups};
+use super::review::Review;
 use super::row::{Gate, Row, Stage};
 use super::summary::{Standing, Summary, totals};
 use super::text::{Block, cell, code, count, cut, quoted, some_of};
@@ -42,6 +43,8 @@ pub struct Report<'a> {
     pub rows: &'a [Row],
     /// Warnings about the config.
     pub warnings: &'a [Problem],
+    /// The request's review environment.
+    pub review: Option<&'a Review>,
     /// What precedes a request's number on this forge.
     pub sigil: char,
 }
@@ -116,6 +119,9 @@ impl Report<'_> {
         text += self.next_step();
         risks(&mut text, groups, detail);
         trouble(&mut text, groups, detail);
+        if let Some(review) = self.review {
+            review.write(&mut text, self.sigil);
+        }
         if detail.members > 0 {
             self.warnings(&mut text, detail);
             text.extend(graph(self.rows).map(|picture| picture + "\n"));

@@ -8,6 +8,7 @@ mod detail;
 pub mod drift;
 mod graph;
 mod group;
+pub mod review;
 mod row;
 mod summary;
 pub mod text;

@@ -86,6 +86,8 @@ pub enum Wait {
     Instance(InstanceId),
     /// Every instance on this target.
     Target(String),
+    /// The end of another request's review environment, as its target has this many.
+    ReviewLimit(u32),
     /// Its turn.
     Turn,
 }
@@ -169,6 +171,9 @@ impl Wait {
             Self::Checks(names) => format!("waits for the checks {}", quote(&names.join(", "))),
             Self::Instance(upstream) => format!("waits for {}", quote(upstream.label())),
             Self::Target(target) => format!("waits for the target {}", quote(target)),
+            Self::ReviewLimit(limit) => {
+                format!("waits: the limit of {limit} review environments is reached")
+            }
             Self::Turn => "queued".into(),
         }
     }

@@ -33,8 +33,16 @@ fn row(stack: &str, actions: Vec<Action>) -> Row {
 fn fitted(rows: &[Row], limit: usize) -> (String, bool) {
     let commit = Sha::new("0123456789abcdef");
     let (subject, marker, branch) = (Subject::Plan, MARKER, "main");
-    let report =
-        Report { marker, subject, commit: &commit, branch, rows, warnings: &[], sigil: '#' };
+    let report = Report {
+        marker,
+        subject,
+        commit: &commit,
+        branch,
+        rows,
+        warnings: &[],
+        review: None,
+        sigil: '#',
+    };
     report.fitted(limit, "s3://bucket/report.md")
 }
 

@@ -277,7 +277,8 @@ async fn order(
                 return Ok(Err(cause));
             }
             let (spec, files) = (instance.spec.clone(), instance.files.clone());
-            let desired = Desired { spec, files, values: values.clone() };
+            let desired =
+                Desired { spec, files, values: values.clone(), verify: instance.verify.clone() };
             let desired =
                 Stowed::new(cx.platform, &desired, |d| names::desired(cx.repo(), d)).await?;
             let (instance, source) = (instance.id.clone(), instance.source);

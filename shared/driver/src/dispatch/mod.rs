@@ -14,6 +14,7 @@ pub(crate) mod ledger;
 mod library;
 mod repo;
 mod request;
+mod review;
 pub(crate) mod scan;
 mod sequence;
 mod slots;
@@ -150,6 +151,9 @@ impl Dispatcher {
             }
             RunId::Branch(repo, name) => {
                 self.step(branch::Run::new(self, repo, name), &[], deadline).await
+            }
+            RunId::Review(repo, number) => {
+                self.step(review::Run::new(self, repo, number), &[], deadline).await
             }
             RunId::Request(repo, number) => {
                 self.step(request::Run::new(self, repo, number), &[], deadline).await

@@ -170,7 +170,9 @@ async fn afterwards(
 fn ended(ending: Option<Ending>) -> LogState {
     let unchanged = |why: String| LogState::Ended(Verdict::Cancelled, Some(why));
     match ending {
-        Some(Ending::Failed { cause, .. }) => LogState::Ended(Verdict::Failed, Some(cause)),
+        Some(Ending::Failed { cause, .. } | Ending::Unhealthy { cause, .. }) => {
+            LogState::Ended(Verdict::Failed, Some(cause))
+        }
         Some(Ending::Planned(_) | Ending::Checked(_) | Ending::Applied { .. }) => {
             LogState::Ended(Verdict::Succeeded, None)
         }

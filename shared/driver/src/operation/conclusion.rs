@@ -153,6 +153,9 @@ impl Conclusion {
         let (verdict, detail, plan) = match &self.ending {
             Ending::Applied { plan, .. } => (Verdict::Succeeded, None, Some(plan)),
             Ending::Failed { cause, plan } => (Verdict::Failed, Some(cause.clone()), plan.as_ref()),
+            Ending::Unhealthy { cause, plan, .. } => {
+                (Verdict::Failed, Some(cause.clone()), Some(plan))
+            }
             Ending::Stopped => (Verdict::Cancelled, None, Some(progress?.phase.begun()?)),
             _ => return None,
         };

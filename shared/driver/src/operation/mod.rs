@@ -5,6 +5,8 @@ pub(crate) mod eviction;
 mod judge;
 mod sources;
 mod stint;
+mod verifying;
+pub(crate) mod watch;
 mod worker;
 
 use std::time::Duration;
@@ -108,6 +110,9 @@ pub(crate) struct Progress {
     pub waits: u32,
     /// Passing faults in a row.
     pub faults: u32,
+    /// Set once the engine is done, while the instance is verified.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<watch::Watch>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -156,6 +161,12 @@ pub(crate) enum Ending {
     /// What the order rests on is no longer true. Nothing was changed.
     Outdated,
     Stopped,
+    /// It was deployed, and `verify` found it unhealthy.
+    Unhealthy {
+        cause: String,
+        plan: Plan,
+        roll_back: bool,
+    },
     Failed {
         cause: String,
         plan: Option<Plan>,
@@ -211,6 +222,7 @@ impl Ending {
         if let Self::Planned(plan)
         | Self::Applied { plan, .. }
         | Self::Unconfirmed { plan, .. }
+        | Self::Unhealthy { plan, .. }
         | Self::Failed { plan: Some(plan), .. } = &mut ending
         {
             *plan = plan.abridged(VALUES, whole_at);

@@ -7,6 +7,7 @@ use stackhook_domain::time::Timestamp;
 
 use super::conclusion::Conclusion;
 use super::sources::StoredSources;
+use super::verifying::{self, Seen};
 use super::{
     Ending, KEPT, Operation, Order, Permit, Phase, Progress, Signal, Stage, Task, Work, Worker,
     judge,
@@ -147,6 +148,7 @@ impl<'a> Stint<'a> {
             note: None,
             waits: 0,
             faults: 0,
+            watch: None,
         }
     }
 
@@ -212,10 +214,27 @@ impl<'a> Stint<'a> {
             upstream_pending: matches!(order.task, Task::Read { upstream_pending: true, .. }),
             sources: &StoredSources { platform, cache, repo },
         };
-        let step = engine.step(&job, progress.engine.as_ref(), directive).await;
+        let seen = match progress.watch.clone() {
+            Some(watch) => {
+                let (monitor, now) = (worker.monitor.as_deref(), platform.now());
+                verifying::look(monitor, &job, &progress.phase, watch, now).await
+            }
+            None => (engine.step(&job, progress.engine.as_ref(), directive).await)
+                .map(|step| verifying::after(step, &job, order, progress, platform.now())),
+        };
         let Some(progress) = self.progress() else { return Ok(Flow::Continue) };
-        let step = match step {
-            Ok(step) => step,
+        let step = match seen {
+            Ok(Seen::Step(step)) => step,
+            Ok(Seen::Bad(ending)) => return Ok(ending.into()),
+            Ok(Seen::Watching(watch, pause)) => {
+                let begins = progress.watch.is_none();
+                progress.keep_watching(*watch, platform.now());
+                return if begins {
+                    self.record.save().await.map(|()| Flow::Continue)
+                } else {
+                    Ok(self.wait(pause).await)
+                };
+            }
             Err(fault) => {
                 tracing::info!(%fault, "the target failed for now");
                 progress.faults = progress.faults.saturating_add(1);

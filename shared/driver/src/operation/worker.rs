@@ -11,6 +11,7 @@ use super::stint::Stint;
 use super::{KEPT, Operation};
 use crate::error::{Error, Result};
 use crate::ports::engine::Engine;
+use crate::ports::monitor::Monitor;
 use crate::ports::store::{Key, Lane};
 use crate::record::{Leased, Next};
 use crate::{Platform, names};
@@ -28,6 +29,7 @@ pub struct Worker {
     pub(super) engines: Vec<Box<dyn Engine>>,
     pub(super) settings: WorkerSettings,
     pub(super) cache: Cache,
+    pub(super) monitor: Option<Box<dyn Monitor>>,
 }
 
 impl Worker {
@@ -37,7 +39,13 @@ impl Worker {
         engines: Vec<Box<dyn Engine>>,
         settings: WorkerSettings,
     ) -> Self {
-        Self { platform, engines, settings, cache: Cache::default() }
+        Self { platform, engines, settings, cache: Cache::default(), monitor: None }
+    }
+
+    /// The same, able to `verify` what it applies.
+    #[must_use]
+    pub fn watching(self, monitor: Box<dyn Monitor>) -> Self {
+        Self { monitor: Some(monitor), ..self }
     }
 
     /// Advances the operation that `message` names. `deadline` is when the function is killed.

@@ -18,6 +18,7 @@ use stackhook_domain::plan::{Outputs, Plan};
 use stackhook_domain::reference::Values;
 use stackhook_domain::time::Timestamp;
 use stackhook_domain::tree::File;
+use stackhook_domain::workspace::Verify;
 
 /// An engine's own data. It carries the engine's version number, and never a secret.
 pub type Opaque = serde_json::Value;
@@ -60,6 +61,9 @@ pub struct Desired {
     pub files: BTreeMap<String, File>,
     /// The references that the driver resolved.
     pub values: Values,
+    /// What the driver watches after an apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Verify>,
 }
 
 /// One operation, as an engine sees it. It is the same at every step.
@@ -167,7 +171,7 @@ pub enum Outcome {
 }
 
 /// An instance that is as desired.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Live {
     /// Its outputs.
     pub outputs: Outputs,

@@ -4,6 +4,7 @@ pub mod channel;
 pub mod clock;
 pub mod engine;
 pub mod forge;
+pub mod monitor;
 pub mod store;
 
 use std::ops::Range;

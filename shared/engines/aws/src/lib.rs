@@ -6,6 +6,7 @@ mod artifacts;
 mod fault;
 mod installation;
 mod mask;
+mod monitor;
 mod outside;
 mod target;
 
@@ -13,5 +14,6 @@ pub use access::{Access, Settings};
 pub use artifacts::{Area, Artifacts};
 pub use fault::{Fault, Sorted};
 pub use mask::Masker;
+pub use monitor::Health;
 pub use outside::{Outside, Versions};
 pub use target::Target;

@@ -8,6 +8,7 @@ pub use stackhook_aws::Settings;
 use stackhook_cloudformation::{CloudFormation, CloudFormationModel};
 use stackhook_domain::model::Model;
 use stackhook_driver::ports::engine::Engine;
+use stackhook_driver::ports::monitor::Monitor;
 use stackhook_jobs::Jobs;
 pub use stackhook_jobs::Settings as JobSettings;
 
@@ -32,4 +33,9 @@ pub fn all_engines(own: &SdkConfig, settings: Settings, jobs: JobSettings) -> Ve
 
 fn in_process(access: Arc<Access>) -> Vec<Box<dyn Engine>> {
     vec![Box::new(CloudFormation::new(access))]
+}
+
+/// What reads alarms and health URLs after an apply. It makes no call.
+pub fn monitor(own: &SdkConfig, settings: Settings) -> Box<dyn Monitor> {
+    Box::new(stackhook_aws::Health::new(Arc::new(Access::new(own, settings))))
 }

@@ -89,7 +89,7 @@ impl Rig {
             purpose,
             mode: Mode::Change,
             identity: instance.identity.clone(),
-            desired: Desired { spec, files, values: Default::default() },
+            desired: Desired { spec, files, values: Default::default(), verify: None },
             memo: None,
             directive: Directive::Prepare,
             state: None,

@@ -2,6 +2,7 @@
 
 mod branches;
 mod requests;
+mod reviews;
 mod rules;
 mod seeds;
 

@@ -46,7 +46,7 @@ impl Model for ToyModel {
         references.insert(Reference::CommitSha);
         let name = block.get("name").map(|name| name.text()).transpose().map_err(one)?;
         Ok(Inspection {
-            name: name.unwrap_or(entry.id.stack()).to_owned(),
+            name: name.unwrap_or(entry.id.stack()).to_owned() + entry.suffix,
             spec: serde_json::json!(Spec { parameters }),
             references,
             outputs: Some(content.outputs().into_keys().collect()),

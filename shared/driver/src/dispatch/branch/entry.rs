@@ -166,6 +166,7 @@ impl Branch {
         let (outcome, plan) = match ending {
             Ending::Planned(plan) => (Some(Outcome::Previewed), Some(plan)),
             Ending::Unconfirmed { plan, gate } => (Some(Outcome::Unconfirmed(gate)), Some(plan)),
+            Ending::Unhealthy { cause, plan, .. } => (Some(Outcome::Failed(cause)), Some(plan)),
             Ending::Failed { cause, plan } => (Some(Outcome::Failed(cause)), plan),
             Ending::Applied { plan, outputs_changed: changed } => {
                 outputs_changed = changed;

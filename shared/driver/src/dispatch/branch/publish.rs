@@ -93,6 +93,7 @@ impl Run<'_> {
         let (cx, place, merged) =
             (&self.cx, Place::Comment { request: number }, &mut audience.merged);
         let report = Report {
+            review: None,
             marker: MARKER,
             subject: Subject::Apply,
             commit: &merged.commit,
@@ -144,6 +145,7 @@ impl Run<'_> {
         }
         state.listener.start(cx.now());
         let report = Report {
+            review: None,
             marker: &marker,
             subject: Subject::Apply,
             commit: &head,

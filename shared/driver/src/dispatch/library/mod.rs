@@ -57,12 +57,15 @@ pub(super) struct Library {
 #[derive(Default)]
 struct Memory {
     trees: VecDeque<(Repo, Sha, Arc<Tree>)>,
-    readings: VecDeque<(Repo, Vec<Sha>, Reading)>,
+    readings: VecDeque<(Repo, Subject, Reading)>,
     /// For each repository whose pack was read: the blobs in it.
     packed: BTreeMap<Repo, BTreeSet<Sha>>,
     /// Blobs that are known to be in the bucket.
     staged: BTreeSet<(Repo, Sha)>,
 }
+
+/// The commits that a reading is of, and the request whose review environment it has.
+type Subject = (Vec<Sha>, Option<u64>);
 
 /// A commit with its tree.
 type Commit = (Sha, Arc<Tree>);
@@ -83,7 +86,12 @@ impl Library {
 
     /// The workspace of one commit.
     pub(super) async fn at(&self, repo: &Repo, commit: &Sha) -> Result<Reading> {
-        self.read(repo, std::slice::from_ref(commit)).await
+        self.read(repo, (vec![commit.clone()], None)).await
+    }
+
+    /// The same, with the review environment of the request `number`.
+    pub(super) async fn review(&self, repo: &Repo, commit: &Sha, number: u64) -> Result<Reading> {
+        self.read(repo, (vec![commit.clone()], Some(number))).await
     }
 
     /// The workspace that merging `head` into `tip` would give.
@@ -97,19 +105,23 @@ impl Library {
         if base == tip {
             return self.at(repo, head).await;
         }
-        self.read(repo, &[tip.clone(), base.clone(), head.clone()]).await
+        self.read(repo, (vec![tip.clone(), base.clone(), head.clone()], None)).await
     }
 
-    async fn read(&self, repo: &Repo, shas: &[Sha]) -> Result<Reading> {
-        if let Some(reading) = self.recall(repo, shas) {
+    async fn read(&self, repo: &Repo, subject: Subject) -> Result<Reading> {
+        if let Some(reading) = self.recall(repo, &subject) {
             return Ok(reading);
         }
+        let (shas, review) = &subject;
         let commits = self.commits(repo, shas).await?;
         let resolver = Resolver { models: &self.models, home: &self.home, cache: &self.cache };
         for _ in 0..MAX_ROUNDS {
             let resolved = match commits.as_slice() {
                 [(_, tip), (_, base), (_, head)] => resolver.as_merged(base, head, tip),
-                [(_, tree), ..] => resolver.resolve(tree),
+                [(_, tree), ..] => match review {
+                    Some(number) => resolver.resolve_review(tree, *number),
+                    None => resolver.resolve(tree),
+                },
                 [] => Err(Unresolved::NoConfig),
             };
             let reading = match resolved {
@@ -122,7 +134,7 @@ impl Library {
                     Err(error) => return Err(error),
                 },
             };
-            self.remember(repo, shas, reading.clone());
+            self.remember(repo, &subject, reading.clone());
             return Ok(reading);
         }
         Ok(unreadable(&format!("its files name each other more than {MAX_ROUNDS} levels deep")))
@@ -204,17 +216,18 @@ impl Library {
         stream::iter(files).map(fetch).buffered(CALLS_AT_ONCE).try_collect().await
     }
 
-    fn recall(&self, repo: &Repo, shas: &[Sha]) -> Option<Reading> {
+    fn recall(&self, repo: &Repo, subject: &Subject) -> Option<Reading> {
         let readings = &mut self.memory().readings;
-        let position = readings.iter().position(|(owner, key, _)| owner == repo && key == shas)?;
+        let position =
+            readings.iter().position(|(owner, key, _)| owner == repo && key == subject)?;
         let found = readings.remove(position)?;
         readings.push_back(found.clone());
         Some(found.2)
     }
 
-    fn remember(&self, repo: &Repo, shas: &[Sha], reading: Reading) {
+    fn remember(&self, repo: &Repo, subject: &Subject, reading: Reading) {
         let readings = &mut self.memory().readings;
-        readings.push_back((repo.clone(), shas.to_vec(), reading));
+        readings.push_back((repo.clone(), subject.clone(), reading));
         let size = |readings: &VecDeque<(_, _, Reading)>| readings.iter().map(|r| r.2.size()).sum();
         while readings.len() > WORKSPACES_KEPT
             || (readings.len() > 2 && INSTANCES_KEPT < size(readings))

@@ -208,7 +208,7 @@ impl Entry {
                 );
                 Stage::Gated(gate)
             }
-            Ending::Failed { cause, .. } => Stage::Failed(cause),
+            Ending::Failed { cause, .. } | Ending::Unhealthy { cause, .. } => Stage::Failed(cause),
             Ending::Outdated => return self.state = State::Undecided,
             _ => Stage::Cancelled,
         }));

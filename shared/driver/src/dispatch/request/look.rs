@@ -176,7 +176,11 @@ impl Run<'_> {
         let topics = topics(&workspace, &base, &entries);
         Ok(Sight {
             base_and_tip: commits,
-            finding: Finding::Changes { charter, warnings },
+            finding: Finding::Changes {
+                charter,
+                warnings,
+                reviewed: workspace.has_reviews && !request.from_fork,
+            },
             entries,
             topics,
         })

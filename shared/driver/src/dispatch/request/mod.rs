@@ -6,6 +6,7 @@ mod entry;
 mod look;
 mod planning;
 mod publish;
+mod reviewing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -17,6 +18,8 @@ use stackhook_domain::problem::Problem;
 use stackhook_domain::time::Timestamp;
 
 use self::entry::Entry;
+use self::reviewing::Reviewing;
+pub(super) use self::reviewing::{show_review, wish};
 use super::Dispatcher;
 use super::board::Board;
 use super::charter::Charter;
@@ -67,6 +70,8 @@ pub(super) struct RequestRecord {
     watch: Watch,
     /// Whether the table may have another `watch`.
     watch_stale: bool,
+    #[serde(default)]
+    reviewing: Reviewing,
     failures: u32,
 }
 
@@ -109,6 +114,9 @@ enum Finding {
     Changes {
         charter: Charter,
         warnings: Vec<Problem>,
+        /// Whether it may get a review environment.
+        #[serde(default)]
+        reviewed: bool,
     },
 }
 
@@ -119,6 +127,8 @@ pub(super) enum Notice {
         head: Option<Sha>,
     },
     Comment,
+    /// Its review environment has something else to show.
+    Reviewed,
     /// An operator has ended its hold on this instance.
     Unlocked(Identity),
 }
@@ -137,8 +147,9 @@ impl Record for RequestRecord {
     }
 
     fn absorb(&mut self, notice: Notice) {
-        self.look = true;
+        self.look |= notice != Notice::Reviewed;
         match notice {
+            Notice::Reviewed => self.reviewing.stale = true,
             Notice::Look { head: Some(head) } if !self.heads.contains(&head) => {
                 self.awaited = Some((head, 0));
             }
@@ -217,6 +228,7 @@ impl Stepper for Run<'_> {
         }
         self.look(&mut record.state, &mut timers).await?;
         self.hand_over(&mut record.state).await?;
+        self.keep_review(record).await?;
         if record.state.listener.due {
             // A command is judged against plans that are known to be current.
             self.advance(&mut record.state, &mut timers).await?;

@@ -1,5 +1,6 @@
 //! What a request shows: its comment, its statuses, and the answers to its commands.
 
+use stackhook_domain::digest::Digest;
 use stackhook_domain::report::{self, MARKER, Report, Row, Stage, Subject, Summary};
 
 use super::entry::{Entry, State};
@@ -19,7 +20,9 @@ impl Run<'_> {
     pub(super) fn prepare_reports(&self, state: &mut RequestRecord) -> bool {
         let speaks = match state.finding {
             Finding::Silent => false,
-            Finding::Changes { .. } => !state.entries.is_empty(),
+            Finding::Changes { .. } => {
+                !state.entries.is_empty() || !state.reviewing.shown.is_empty()
+            }
             Finding::Broken(_) | Finding::Uninvited(_) => true,
         };
         let first_words = speaks && state.life == Life::Open && !state.commented;
@@ -132,7 +135,10 @@ impl Run<'_> {
             Finding::Changes { warnings, .. } => warnings.as_slice(),
             Finding::Silent => &[],
         };
-        if (closed || rows.is_empty()) && !state.board.exists(cx, place).await? {
+        let review = Some(&state.reviewing.shown).filter(|review| !closed && !review.is_empty());
+        if (closed || (rows.is_empty() && review.is_none()))
+            && !state.board.exists(cx, place).await?
+        {
             return Ok(());
         }
         let report = Report {
@@ -142,13 +148,18 @@ impl Run<'_> {
             branch: &view.branch,
             rows: &rows,
             warnings,
+            review,
             sigil: cx.sigil(),
         };
-        let moving = rows.iter().any(|row| row.stage.is_moving());
+        // A copy's progress may be put off like any other, but not together with a plan's result.
+        let rest = review.map(|_| Digest::of(format!("{}{rows:?}", view.head)));
+        let moving = rows.iter().any(|row| row.stage.is_moving())
+            || (review.is_some_and(|review| review.is_moving()) && rest == state.reviewing.beside);
         let posting = state.board.report(cx, place, &report, moving, timers).await?;
         if posting == Posting::Postponed {
             return Ok(());
         }
+        state.reviewing.beside = rest;
         for entry in state.entries.values_mut().filter(|entry| entry.plan().is_some()) {
             if let Some(answer) = &mut entry.answer {
                 answer.shown = answer.shown.or(posting.visible_since());
