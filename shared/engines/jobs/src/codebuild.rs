@@ -98,6 +98,7 @@ impl CodeBuild {
             (BUCKET_VARIABLE, self.bucket.name()),
             (MAILBOX_VARIABLE, launch.mailbox.0.as_str()),
             (KEY_VARIABLE, key.as_str()),
+            ("STACKHOOK_JOB_FOR", launch.subject.as_str()),
         ];
         let variables = variables.into_iter().filter_map(|(name, value)| {
             EnvironmentVariable::builder().name(name).value(value).build().ok()

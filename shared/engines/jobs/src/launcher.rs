@@ -10,6 +10,8 @@ use stackhook_order::layout::Mailbox;
 pub struct Launch<'a> {
     /// Unique to the job.
     pub token: &'a str,
+    /// `REPO INSTANCE`, for people who look at it.
+    pub subject: String,
     /// Where it will find its order.
     pub mailbox: &'a Mailbox,
     /// The entry's `image`.

@@ -105,6 +105,7 @@ impl Operation<'_> {
     fn launch<'a>(&'a self, spec: &'a Spec, since: Timestamp) -> Launch<'a> {
         Launch {
             token: self.job.token,
+            subject: format!("{} {}", self.job.repo, self.job.instance),
             mailbox: &self.mailbox,
             image: spec.common.image.as_deref(),
             network: spec.common.site.network.as_deref(),
