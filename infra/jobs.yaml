@@ -259,7 +259,7 @@ Resources:
             Action: [s3:GetObject, s3:GetObjectVersion]
             Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/jobs/*.sealed
             Condition:
-              ArnNotLike: { aws:PrincipalArn: !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/stackhook/${Installation}/*" }
+              StringNotLike: { aws:userid: [!Sub "${PlanBuildRole.RoleId}:*", !Sub "${ApplyBuildRole.RoleId}:*"] }
 
 Outputs:
   PlanProject: { Value: !Ref PlanProject }

@@ -14,7 +14,7 @@ Parameters:
   ApplySecurityGroupIds: { Type: String, Description: Comma-separated security groups for applies }
   Architecture: { Type: String, AllowedValues: [x86_64, arm64], Default: x86_64, Description: The installation's }
   ComputeType: { Type: String, Default: BUILD_GENERAL1_SMALL, Description: The size of a job's machine }
-  ToolMirror: { Type: String, Default: "", Description: The address that stands for https:// when a job fetches a tool }
+  ToolMirror: { Type: String, Default: "", Description: "The address that stands for https:// when a job fetches a tool" }
 
 Conditions:
   IsArm: !Equals [!Ref Architecture, arm64]

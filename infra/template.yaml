@@ -60,6 +60,9 @@ Parameters:
     Default: ""
     AllowedPattern: ^([a-z0-9.-]+(,[a-z0-9.-]+)*)?$
     Description: Comma-separated names of buckets that s3:// templates may come from
+  JobComputeType: { Type: String, Default: BUILD_GENERAL1_SMALL, Description: The size of a job's machine in CodeBuild }
+  JobImageArns: { Type: String, Default: "", Description: Comma-separated ARN patterns of the private ECR repositories that jobs' images may come from }
+  JobToolMirror: { Type: String, Default: "", Description: "The address that stands for https:// when a job fetches a tool" }
   MaxApplies: { Type: Number, Default: 20, MinValue: 1, Description: Applies at once per account and region }
   MaxPlans: { Type: Number, Default: 20, MinValue: 1, Description: Plans at once per account and region }
   OperationTimeoutMinutes: { Type: Number, Default: 180, MinValue: 1, Description: The deadline of one operation }
@@ -161,6 +164,9 @@ Resources:
         Rules:
           - { Id: cache, Status: Enabled, Prefix: cache/, ExpirationInDays: 90 }
           - { Id: plan-artifacts, Status: Enabled, Prefix: artifacts/plan/, ExpirationInDays: 30 }
+          - { Id: job-cache, Status: Enabled, Prefix: jobs/cache/, ExpirationInDays: 30 }
+          - { Id: plan-jobs, Status: Enabled, Prefix: jobs/plan/runs/, ExpirationInDays: 3, NoncurrentVersionExpiration: { NoncurrentDays: 1 } }
+          - { Id: apply-jobs, Status: Enabled, Prefix: jobs/apply/runs/, ExpirationInDays: 3, NoncurrentVersionExpiration: { NoncurrentDays: 1 } }
           - { Id: history, Status: Enabled, Prefix: history/, ExpirationInDays: !Ref HistoryRetentionDays }
           - { Id: applies, Status: Enabled, Prefix: applies/, ExpirationInDays: !Ref HistoryRetentionDays }
           - { Id: plans, Status: Enabled, Prefix: plans/, ExpirationInDays: !Ref HistoryRetentionDays }
@@ -236,6 +242,23 @@ Resources:
         ServiceRoleArns: !Ref ServiceRoleArns
         TemplateBuckets: !Ref TemplateBuckets
 
+  Jobs:
+    Type: AWS::CloudFormation::Stack
+    Properties:
+      TemplateURL: jobs.yaml
+      Parameters:
+        Installation: !Ref AWS::StackName
+        BucketName: !Ref Bucket
+        PlannerRoleArn: !GetAtt FunctionRoles.Outputs.PlannerRoleArn
+        ApplierRoleArn: !GetAtt FunctionRoles.Outputs.ApplierRoleArn
+        PlanRoleArn: !GetAtt TargetRoles.Outputs.PlanRoleArn
+        ApplyRoleArn: !GetAtt TargetRoles.Outputs.ApplyRoleArn
+        Architecture: !Ref Architecture
+        ComputeType: !Ref JobComputeType
+        ImageArns: !Ref JobImageArns
+        ToolMirror: !Ref JobToolMirror
+        LogRetentionDays: !Ref LogRetentionDays
+
   Webhook:
     Type: AWS::Serverless::Function
     Condition: HasWebhook
@@ -306,6 +329,8 @@ Resources:
           STACKHOOK_PLANS_QUEUE: !Ref PlansQueue
           STACKHOOK_ACCOUNT: !Ref AWS::AccountId
           STACKHOOK_TARGET_ROLE: !GetAtt TargetRoles.Outputs.PlanRoleArn
+          STACKHOOK_JOB_PROJECT: !GetAtt Jobs.Outputs.PlanProject
+          STACKHOOK_JOB_STORE_ROLE: !GetAtt Jobs.Outputs.PlanStoreRoleArn
           STACKHOOK_TEMPLATE_HOSTS: !Sub
             - ${TemplateHosts}${Buckets}
             - Buckets: !If [HasTemplateBuckets, !Join [",s3://", !Split [",", !Sub ",${TemplateBuckets}"]], ""]
@@ -333,6 +358,8 @@ Resources:
           STACKHOOK_APPLIES_QUEUE: !Ref AppliesQueue
           STACKHOOK_ACCOUNT: !Ref AWS::AccountId
           STACKHOOK_TARGET_ROLE: !GetAtt TargetRoles.Outputs.ApplyRoleArn
+          STACKHOOK_JOB_PROJECT: !GetAtt Jobs.Outputs.ApplyProject
+          STACKHOOK_JOB_STORE_ROLE: !GetAtt Jobs.Outputs.ApplyStoreRoleArn
           STACKHOOK_TEMPLATE_HOSTS: !Sub
             - ${TemplateHosts}${Buckets}
             - Buckets: !If [HasTemplateBuckets, !Join [",s3://", !Split [",", !Sub ",${TemplateBuckets}"]], ""]
@@ -528,3 +555,5 @@ Outputs:
   ApplierRoleArn: { Description: For target.yaml in other accounts, Value: !GetAtt FunctionRoles.Outputs.ApplierRoleArn }
   PlanRoleArn: { Description: Plans and drift checks reach targets as this role, Value: !GetAtt TargetRoles.Outputs.PlanRoleArn }
   ApplyRoleArn: { Description: Applies reach targets as this role, Value: !GetAtt TargetRoles.Outputs.ApplyRoleArn }
+  PlanBuildRoleArn: { Description: For network.yaml, Value: !GetAtt Jobs.Outputs.PlanBuildRoleArn }
+  ApplyBuildRoleArn: { Description: For network.yaml, Value: !GetAtt Jobs.Outputs.ApplyBuildRoleArn }

@@ -1,5 +1,7 @@
 //! Steps applies and deletes.
 
+use std::path::PathBuf;
+
 use lambda_runtime::Error;
 use stackhook_driver::ports::store::Lane;
 use stackhook_driver::{Worker, WorkerSettings};
@@ -14,10 +16,16 @@ async fn main() -> Result<(), Error> {
         template_hosts: settings::list("STACKHOOK_TEMPLATE_HOSTS"),
         grants: settings::or_default("STACKHOOK_TARGET_ACCOUNTS")?,
     };
+    let jobs = stackhook_engines::JobSettings {
+        lane: "apply",
+        project: settings::required("STACKHOOK_JOB_PROJECT")?,
+        store_role: settings::required("STACKHOOK_JOB_STORE_ROLE")?,
+        program: settings::required::<PathBuf>("LAMBDA_TASK_ROOT")?.join("stackhook-job"),
+    };
     let operation_timeout = settings::minutes("STACKHOOK_OPERATION_TIMEOUT_MINUTES")?;
     let worker = Worker::new(
         stackhook_runtime::platform(&aws, &[Lane::Events, Lane::Applies])?,
-        stackhook_engines::engines(&aws, engines),
+        stackhook_engines::all_engines(&aws, engines, jobs),
         WorkerSettings { operation_timeout },
     );
     stackhook_runtime::serve(async |message, deadline| worker.handle(message, deadline).await).await

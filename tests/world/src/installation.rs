@@ -26,7 +26,7 @@ pub const FUNCTIONS: [&str; 5] = ["webhook", "dispatch", "planner", "applier", "
 pub const QUEUES: [&str; 3] = ["EventsQueue", "PlansQueue", "AppliesQueue"];
 
 const BUCKET: &str = "stackhook-deployment";
-const NESTED_TEMPLATES: [&str; 2] = ["function-roles.yaml", "target.yaml"];
+const NESTED_TEMPLATES: [&str; 3] = ["function-roles.yaml", "jobs.yaml", "target.yaml"];
 
 /// Stores one of stackhook's own secrets, and returns the parameter's name.
 pub async fn store_secret(aws: &SdkConfig, name: &str, value: &str) -> Result<String> {
@@ -43,8 +43,8 @@ pub async fn deploy(
     folder: &Path,
     parameters: BTreeMap<String, String>,
 ) -> Result<()> {
-    for function in FUNCTIONS {
-        let name = format!("stackhook-{function}");
+    for program in FUNCTIONS.into_iter().chain(["job"]) {
+        let name = format!("stackhook-{program}");
         let (built, own) = (binaries.join(&name), folder.join(&name));
         // Our own name for the file, so that a later build does not change a running world.
         fs::hard_link(&built, &own)
@@ -97,6 +97,8 @@ fn launcher(folder: &Path) -> Result<Vec<u8>> {
     // This tells the proxy which function calls.
     writeln!(archive, "export AWS_SDK_UA_APP_ID=$name")?;
     writeln!(archive, r#"exec "$folder/stackhook-$name" >>"$folder/$name.log" 2>&1"#)?;
+    archive.start_file("stackhook-job", SimpleFileOptions::default().unix_permissions(0o755))?;
+    writeln!(archive, "#!/bin/sh\nexec '{folder}/stackhook-job'")?;
     Ok(archive.finish()?.into_inner())
 }
 

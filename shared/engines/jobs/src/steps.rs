@@ -129,8 +129,6 @@ impl Operation<'_> {
             return Ok(failed(supplies.missing.join("\n")));
         }
         let (versions, warnings) = (supplies.versions.clone(), supplies.warnings());
-        // An earlier attempt may have given the job its order already. Its values must stand.
-        let ordered = bucket.has(&self.mailbox.order()).await?;
         let stage = async { bucket.put(&self.mailbox.sources(), self.sources().await?).await };
         let granted = now();
         let (order, grant, ()) =
@@ -149,9 +147,7 @@ impl Operation<'_> {
             self.hold(&run.id, since, vanished),
             self.send_sealed(&run, self.mailbox.grant(), &grant)
         )?;
-        if !ordered {
-            self.send_sealed(&run, self.mailbox.order(), &order).await?;
-        }
+        self.send_sealed(&run, self.mailbox.order(), &order).await?;
         Ok(Step::Act(State::Following(following).encode()))
     }
 

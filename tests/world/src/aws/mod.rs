@@ -6,6 +6,7 @@
 mod api_model;
 mod calls;
 mod cloudformation;
+mod codebuild;
 mod control;
 mod exchange;
 mod faults;
@@ -21,6 +22,7 @@ mod write_once;
 
 pub use calls::{Call, CallFilter, Mark};
 pub use cloudformation::StackRules;
+pub use codebuild::BuildSummary;
 pub use control::AwsControl;
 pub use faults::{Effect, Fault, FaultId};
 pub use proxy::{AwsProxy, ProxyConfig};
@@ -30,7 +32,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The services that the stand-in serves or wraps, besides CloudFormation.
 fn services() -> Vec<Box<dyn service::Service>> {
-    vec![]
+    vec![Box::new(codebuild::CodeBuild::default())]
 }
 
 /// Locks a mutex even if a holder panicked, so that one failed request does not end the world.

@@ -7,7 +7,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hyper::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 use stackhook_domain::yaml::{self, Node};
 use tokio::process::Command;
 
@@ -57,7 +57,10 @@ fn failure(phase: &'static str, code: &'static str) -> impl Fn(anyhow::Error) ->
 
 impl Machine {
     /// Nothing of the build runs when this returns. `ended` gives the status of an early end.
-    pub(super) async fn run(&self, ended: impl Future<Output = &'static str>) -> Result<(), Failure> {
+    pub(super) async fn run(
+        &self,
+        ended: impl Future<Output = &'static str>,
+    ) -> Result<(), Failure> {
         let image = text(&self.environment["image"]);
         if image.split(['/', ':']).next().is_some_and(|host| host.ends_with(".invalid")) {
             let why = anyhow!("Unable to pull customer's container image. no such host");
@@ -69,7 +72,9 @@ impl Machine {
         let executed = execute(command, folder.path(), ended).await;
         match executed.map_err(failure("BUILD", "COMMAND_EXECUTION_ERROR"))? {
             None => Ok(()),
-            Some(status) => Err(Failure { status, phase: "BUILD", code: "", message: String::new() }),
+            Some(status) => {
+                Err(Failure { status, phase: "BUILD", code: "", message: String::new() })
+            }
         }
     }
 
@@ -105,12 +110,14 @@ impl Machine {
         let spec = spec.map_err(|problem| anyhow!("{problem:?}"))?;
         ensure!(spec.get("version").and_then(Node::as_str) == Some("0.2"), "invalid buildspec");
         let phases = ["install", "pre_build", "build", "post_build"].into_iter();
-        let lists = phases.filter_map(|name| spec.get("phases")?.get(name)?.get("commands")?.as_list());
+        let lists =
+            phases.filter_map(|name| spec.get("phases")?.get(name)?.get("commands")?.as_list());
         let commands: Option<Vec<_>> = lists.flatten().map(Node::as_str).collect();
         Ok(commands.context("Expected Commands to be of string type")?.join("\n"))
     }
 
     async fn session(&self) -> Result<Vec<(&'static str, String)>> {
+        self.act_as_the_service().await?;
         let fields = [
             ("Action", "AssumeRole"),
             ("Version", "2011-06-15"),
@@ -127,8 +134,29 @@ impl Machine {
         variables.into_iter().map(read).collect::<Option<_>>().context("STS gave no session")
     }
 
+    /// The emulator has no way to call as a service. So a role that trusts CodeBuild is made to
+    /// trust the administrator, as whom the stand-in calls.
+    async fn act_as_the_service(&self) -> Result<()> {
+        let role = [("Version", "2010-05-08"), ("RoleName", self.role_name())];
+        let found =
+            self.cloud.query("iam", &[&role[..], &[("Action", "GetRole")]].concat()).await?;
+        let service = "codebuild.amazonaws.com";
+        ensure!(found.text().contains(service), "CodeBuild may not assume {}", self.role);
+        let administrator = format!("arn:aws:iam::{}:root", self.cloud.account);
+        let principal = json!({ "Service": service, "AWS": administrator });
+        let statement =
+            json!({ "Effect": "Allow", "Action": "sts:AssumeRole", "Principal": principal });
+        let trust = json!({ "Version": "2012-10-17", "Statement": [statement] }).to_string();
+        let update = [("Action", "UpdateAssumeRolePolicy"), ("PolicyDocument", &trust)];
+        self.cloud.query("iam", &[role, update].concat()).await.map(drop)
+    }
+
+    fn role_name(&self) -> &str {
+        self.role.rsplit('/').next().unwrap_or_default()
+    }
+
     async fn download(&self, to: &Path) -> Result<()> {
-        let role = self.role.rsplit('/').next().unwrap_or_default();
+        let role = self.role_name();
         let arn = format!("arn:aws:s3:::{}", self.source);
         ensure!(self.cloud.allows(role, "s3:GetObject", &arn).await?, "AccessDenied for {arn}");
         let (path, (headers, body)) = (format!("/{}", self.source), Default::default());
