@@ -155,7 +155,7 @@ Resources:
               - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/stackhook/${Installation}/*
           - Sid: OnlyObjectsOfRegionalBuckets
             Effect: Deny
-            NotAction: [s3:GetObject, s3:PutObject, s3:ListBucket, s3:GetBucketLocation]
+            NotAction: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload, s3:ListBucket, s3:GetBucketLocation]
             Resource: !Sub arn:${AWS::Partition}:s3:::stackhook-${InstallationAccount}-${AWS::AccountId}-*
           - !If
             - IsPart
@@ -232,6 +232,9 @@ Resources:
               - cloudwatch:GetDashboard
               - cloudwatch:ListTagsForResource
               - codebuild:BatchGetProjects
+              - codedeploy:GetDeployment
+              - codedeploy:GetDeploymentGroup
+              - codedeploy:ListDeployments
               - codepipeline:GetPipeline
               - codepipeline:ListTagsForResource
               - cognito-idp:DescribeUserPool
@@ -413,8 +416,24 @@ Resources:
                   - cloudformation:UpdateTerminationProtection
                   - cloudwatch:DescribeAlarms
                 Resource: "*"
+              # CreateDeployment itself needs the config and the two revision calls.
+              - Sid: DeployToEc2
+                Effect: Allow
+                Action:
+                  - autoscaling:CancelInstanceRefresh
+                  - autoscaling:RollbackInstanceRefresh
+                  - autoscaling:StartInstanceRefresh
+                  - codedeploy:BatchGetDeployments
+                  - codedeploy:BatchGetDeploymentTargets
+                  - codedeploy:CreateDeployment
+                  - codedeploy:GetApplicationRevision
+                  - codedeploy:GetDeploymentConfig
+                  - codedeploy:ListDeploymentTargets
+                  - codedeploy:RegisterApplicationRevision
+                  - codedeploy:StopDeployment
+                Resource: "*"
               - Effect: Allow
-                Action: [s3:GetObject, s3:PutObject]
+                Action: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload]
                 Resource:
                   - !If [IsPart, !Sub "${BucketArn}/artifacts/apply/*", !Ref AWS::NoValue]
                   - !Sub arn:${AWS::Partition}:s3:::stackhook-${InstallationAccount}-${AWS::AccountId}-*/artifacts/apply/*

@@ -1,0 +1,58 @@
+//! The pure half of the engine: entries, GitLab's files and `appspec.yml`. No SDK, no I/O.
+
+mod appspec;
+mod fields;
+mod gitlab;
+mod refresh;
+mod release;
+pub(crate) mod spec;
+#[cfg(test)]
+mod tests;
+
+use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model};
+use stackhook_domain::problem::Problems;
+
+use self::fields::setting;
+use self::spec::{Kind, Spec};
+
+const KINDS: [&str; 2] = ["codedeploy", "instance_refresh"];
+
+/// The pure half of the EC2 engine.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ec2Model;
+
+impl Model for Ec2Model {
+    fn key(&self) -> &'static str {
+        crate::KEY
+    }
+
+    fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
+        let block = entry.block;
+        block.pairs()?;
+        let unknown = block.unknown_keys("`ec2`", &KINDS);
+        if !unknown.is_empty() {
+            return Err(unknown);
+        }
+        let mut problems = Problems::default();
+        let kind = match KINDS.map(|key| setting(block, key)) {
+            [Some(node), None] => {
+                release::read(node, entry, files, &mut problems).map(Kind::Release)
+            }
+            [None, Some(node)] => refresh::read(node, &mut problems).map(Kind::Refresh),
+            _ => {
+                let problem = block.error("`ec2` needs either `codedeploy` or `instance_refresh`");
+                return Err(problem.with_help("For both, write two stacks.").into());
+            }
+        };
+        let warnings = problems.finish()?;
+        let spec = Spec::new(kind.ok_or_else(Vec::new)?, entry.suffix);
+        Ok(Inspection {
+            name: spec.physical_name(),
+            references: spec.references(),
+            outputs: Some([spec.output().to_owned()].into()),
+            spec: spec.encode(),
+            warnings,
+            ..Inspection::default()
+        })
+    }
+}
