@@ -9,6 +9,7 @@ use stackhook_domain::yaml::{self, Node, Value};
 
 use super::findings::Findings;
 use super::package::sites::{self, Site};
+use super::stack_input;
 use super::template::{Template, lint};
 
 /// A template that has no error of its own.
@@ -27,7 +28,17 @@ pub(super) struct Document {
 
 impl Document {
     pub(super) fn read(path: &str, bytes: &[u8]) -> Checked<Self> {
-        let (root, repeats) = yaml::parse_tolerant(path, bytes)?;
+        let parsed = yaml::parse_tolerant(path, bytes)?;
+        match stack_input::inline_template(&parsed.0).filter(|_| path.ends_with(".json")) {
+            Some(body) => {
+                let inner = yaml::parse_tolerant(&format!("{path}#TemplateBody"), body.as_bytes())?;
+                Self::of(inner, body.as_bytes())
+            }
+            None => Self::of(parsed, bytes),
+        }
+    }
+
+    fn of((root, repeats): (Node, Vec<Problem>), bytes: &[u8]) -> Checked<Self> {
         let template = Template::from_tree(&root);
         let mut findings = Findings::default();
         findings.extend(repeats);

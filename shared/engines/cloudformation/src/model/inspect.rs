@@ -11,7 +11,7 @@ use super::bundle::{Bundle, Gatherer};
 use super::checks::{self, Stack};
 use super::findings::Findings;
 use super::settings::{self, setting};
-use super::{KEY, Spec, TemplateSource, jinja, parameter_file, unbuilt};
+use super::{KEY, Spec, TemplateSource, jinja, parameter_file, stack_input, unbuilt};
 
 /// The pure half of the CloudFormation engine.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,8 +23,10 @@ impl Model for CloudFormationModel {
     }
 
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
-        let block = entry.block;
-        block.pairs()?;
+        entry.block.pairs()?;
+        let completed = stack_input::complete(entry, files)?;
+        let block = completed.as_ref().unwrap_or(entry.block);
+        let entry = &Entry { block, ..*entry };
         let mut findings = Findings::default();
         findings.extend(block.unknown_keys("`cloudformation`", &settings::KEYS));
         let name = findings.take(settings::stack_name(entry));

@@ -10,6 +10,7 @@ mod package;
 mod parameter_file;
 mod settings;
 mod spec;
+mod stack_input;
 mod template;
 #[cfg(test)]
 mod tests;

@@ -4,6 +4,7 @@ use stackhook_domain::problem::{Location, Problem, listed, quoted};
 use stackhook_domain::yaml::{Node, Pair, Value};
 
 use super::words::{self, text_node};
+use crate::model::stack_input;
 
 /// One thing that a file says. Their order matters: the later wins.
 pub(super) enum Item {
@@ -47,6 +48,10 @@ pub(super) fn items(
         Value::List(items) => list(items),
         Value::Map(_) if root.get("Resources").is_some_and(|it| it.as_map().is_some()) => {
             Err(unknown(&root.location, "it is a template"))
+        }
+        Value::Map(_) if stack_input::is_input(root) && root.location.file().ends_with(".json") => {
+            let values = pairs.iter().filter(|pair| stack_input::VALUES.contains(&&*pair.key));
+            sections(&values.cloned().collect::<Vec<_>>())
         }
         Value::Map(_) if has_sections(pairs) => sections(pairs),
         Value::Map(_) => plain(pairs),

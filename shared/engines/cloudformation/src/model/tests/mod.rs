@@ -8,6 +8,7 @@ mod packaging;
 mod parameter_files;
 mod properties;
 mod settings;
+mod stack_input;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
