@@ -10,7 +10,7 @@ use aws_sdk_s3::config::{Credentials, SharedCredentialsProvider};
 use url::Url;
 
 use crate::process::{Scratch, Server, free_port};
-use crate::tools::Tool;
+use crate::tools::{Tool, checkout};
 
 /// The region of the local world.
 pub const REGION: &str = "us-east-1";
@@ -45,8 +45,9 @@ impl MiniStack {
 
         let folder = Scratch::new("ministack")?;
         let home = folder.path();
-        let mut command = Command::new(Tool::Emulator.program("ministack")?);
+        let mut command = Command::new(Tool::Emulator.program("python")?);
         command
+            .arg(checkout().join("tests/world/tools/emulator.py"))
             .current_dir(home)
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))

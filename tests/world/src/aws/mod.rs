@@ -4,9 +4,11 @@
 //! through [`AwsControl`]. For CloudFormation it is a strict stand-in for the real service.
 
 mod api_model;
+mod autoscaling;
 mod calls;
 mod cloudformation;
 mod codebuild;
+mod codedeploy;
 mod control;
 mod exchange;
 mod faults;
@@ -20,6 +22,7 @@ mod upstream;
 mod wire;
 mod write_once;
 
+pub use autoscaling::RefreshRules;
 pub use calls::{Call, CallFilter, Mark};
 pub use cloudformation::StackRules;
 pub use codebuild::BuildSummary;
@@ -32,7 +35,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The services that the stand-in serves or wraps, besides CloudFormation.
 fn services() -> Vec<Box<dyn service::Service>> {
-    vec![Box::new(codebuild::CodeBuild::default())]
+    let scaling = autoscaling::AutoScaling::default();
+    vec![Box::new(codebuild::CodeBuild::default()), Box::new(codedeploy::CodeDeploy::new(scaling.clone())), Box::new(scaling)]
 }
 
 /// Locks a mutex even if a holder panicked, so that one failed request does not end the world.
