@@ -192,7 +192,10 @@ mod tests {
         let manifest = manifest(&[("web/a", Mode::Plain, "")]);
         assert_eq!(Manifest::read(stored.as_bytes()).as_ref(), Some(&manifest));
         assert_eq!(Manifest::read(stored.replace(":1,", ":2,").as_bytes()), None);
-        assert_eq!(key("app/web.zip", &manifest.digest()), "app/web-d8fdb6dcc3c38259079a24b0c5b90973.zip");
+        assert_eq!(
+            key("app/web.zip", &manifest.digest()),
+            "app/web-d8fdb6dcc3c38259079a24b0c5b90973.zip"
+        );
         assert_eq!(digest_in(&key("web", &manifest.digest())), Some(&*manifest.digest()));
         assert_eq!(digest_in("web-1.2.zip"), None);
     }

@@ -4,6 +4,7 @@ mod aws_standin;
 mod bad_input;
 mod check_cloudformation;
 mod cloudformation;
+mod ec2;
 mod forge_clients;
 mod forges;
 mod fuzz;

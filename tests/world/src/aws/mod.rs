@@ -36,7 +36,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// The services that the stand-in serves or wraps, besides CloudFormation.
 fn services() -> Vec<Box<dyn service::Service>> {
     let scaling = autoscaling::AutoScaling::default();
-    vec![Box::new(codebuild::CodeBuild::default()), Box::new(codedeploy::CodeDeploy::new(scaling.clone())), Box::new(scaling)]
+    vec![
+        Box::new(codebuild::CodeBuild::default()),
+        Box::new(codedeploy::CodeDeploy::new(scaling.clone())),
+        Box::new(scaling),
+    ]
 }
 
 /// Locks a mutex even if a holder panicked, so that one failed request does not end the world.

@@ -14,7 +14,9 @@ pub(crate) struct Bucket<'a> {
 /// What a listing tells of an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Presence {
-    Present { etag: Option<String> },
+    Present {
+        etag: Option<String>,
+    },
     Missing,
     /// It could not be looked for.
     Unknown,
@@ -37,10 +39,20 @@ impl<'a> Bucket<'a> {
     /// By a listing, because the plan role may not read objects.
     pub(crate) async fn find(&self, key: &str) -> Result<Presence, Fault> {
         // Of the keys that start with it, the key itself sorts first.
-        let call = self.s3.list_objects_v2().bucket(self.name).set_expected_bucket_owner(self.owner()).prefix(key).max_keys(1);
+        let call = self
+            .s3
+            .list_objects_v2()
+            .bucket(self.name)
+            .set_expected_bucket_owner(self.owner())
+            .prefix(key)
+            .max_keys(1);
         let listing = match call.send().await.sorted(&self.call("ListObjectsV2", key)) {
-            Err(fault) if fault.is("AccessDenied") && self.owner.is_none() => return Ok(Presence::Unknown),
-            Err(fault) if fault.is("PermanentRedirect") || fault.is("AuthorizationHeaderMalformed") => {
+            Err(fault) if fault.is("AccessDenied") && self.owner.is_none() => {
+                return Ok(Presence::Unknown);
+            }
+            Err(fault)
+                if fault.is("PermanentRedirect") || fault.is("AuthorizationHeaderMalformed") =>
+            {
                 return Err(Fault::permanent(format!(
                     "The bucket {} is in another region. CodeDeploy needs one in the group's own.",
                     self.name
@@ -56,13 +68,27 @@ impl<'a> Bucket<'a> {
 
     pub(crate) async fn get(&self, key: &str) -> Result<Vec<u8>, Fault> {
         let call = self.call("GetObject", key);
-        let object = self.s3.get_object().bucket(self.name).set_expected_bucket_owner(self.owner()).key(key).send().await.sorted(&call)?;
+        let object = self
+            .s3
+            .get_object()
+            .bucket(self.name)
+            .set_expected_bucket_owner(self.owner())
+            .key(key)
+            .send()
+            .await
+            .sorted(&call)?;
         let body = object.body.collect().await;
         Ok(body.map_err(|error| Fault::Passing(format!("{call} broke off: {error}")))?.to_vec())
     }
 
     pub(crate) async fn put(&self, key: &str, content: Vec<u8>) -> Result<(), Fault> {
-        let call = self.s3.put_object().bucket(self.name).set_expected_bucket_owner(self.owner()).key(key).body(content.into());
+        let call = self
+            .s3
+            .put_object()
+            .bucket(self.name)
+            .set_expected_bucket_owner(self.owner())
+            .key(key)
+            .body(content.into());
         call.send().await.sorted(&self.call("PutObject", key)).map(drop)
     }
 
@@ -85,15 +111,25 @@ impl Upload<'_> {
     pub(crate) async fn send(&mut self, part: Vec<u8>) -> Result<(), Fault> {
         let (bucket, key) = (self.bucket, self.key);
         if self.id.is_none() {
-            let call = bucket.s3.create_multipart_upload().bucket(bucket.name).set_expected_bucket_owner(bucket.owner()).key(key);
+            let call = bucket
+                .s3
+                .create_multipart_upload()
+                .bucket(bucket.name)
+                .set_expected_bucket_owner(bucket.owner())
+                .key(key);
             let answer = call.checksum_algorithm(ChecksumAlgorithm::Crc32).send().await;
             self.id = answer.sorted(&bucket.call("CreateMultipartUpload", key))?.upload_id;
         }
         let number = i32::try_from(self.parts.len() + 1).unwrap_or(i32::MAX);
-        let call = (bucket.s3.upload_part().bucket(bucket.name).set_expected_bucket_owner(bucket.owner()).key(key))
-            .set_upload_id(self.id.clone())
-            .part_number(number)
-            .checksum_algorithm(ChecksumAlgorithm::Crc32);
+        let call = (bucket
+            .s3
+            .upload_part()
+            .bucket(bucket.name)
+            .set_expected_bucket_owner(bucket.owner())
+            .key(key))
+        .set_upload_id(self.id.clone())
+        .part_number(number)
+        .checksum_algorithm(ChecksumAlgorithm::Crc32);
         let sent = call.body(part.into()).send().await.sorted(&bucket.call("UploadPart", key))?;
         let part = CompletedPart::builder().part_number(number).set_e_tag(sent.e_tag);
         self.parts.push(part.set_checksum_crc32(sent.checksum_crc32).build());
@@ -107,9 +143,14 @@ impl Upload<'_> {
         }
         self.send(last).await?;
         let parts = CompletedMultipartUpload::builder().set_parts(Some(self.parts.clone()));
-        let call = (bucket.s3.complete_multipart_upload().bucket(bucket.name).set_expected_bucket_owner(bucket.owner()).key(key))
-            .set_upload_id(self.id.clone())
-            .multipart_upload(parts.build());
+        let call = (bucket
+            .s3
+            .complete_multipart_upload()
+            .bucket(bucket.name)
+            .set_expected_bucket_owner(bucket.owner())
+            .key(key))
+        .set_upload_id(self.id.clone())
+        .multipart_upload(parts.build());
         match call.send().await.sorted(&bucket.call("CompleteMultipartUpload", key)) {
             // The SDK repeated a call that had worked. The next attempt finds the object.
             Err(fault) if fault.is("NoSuchUpload") => Err(fault.into_passing()),
@@ -120,7 +161,13 @@ impl Upload<'_> {
     /// Frees the parts that were sent, if it can.
     pub(crate) async fn abandon(self) {
         let Some(id) = self.id else { return };
-        let call = self.bucket.s3.abort_multipart_upload().bucket(self.bucket.name).set_expected_bucket_owner(self.bucket.owner()).key(self.key);
+        let call = self
+            .bucket
+            .s3
+            .abort_multipart_upload()
+            .bucket(self.bucket.name)
+            .set_expected_bucket_owner(self.bucket.owner())
+            .key(self.key);
         if let Err(fault) = call.upload_id(id).send().await.sorted("AbortMultipartUpload") {
             tracing::warn!(%fault, "the parts of an upload are left to the bucket's lifecycle rule");
         }

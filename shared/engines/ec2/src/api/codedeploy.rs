@@ -5,7 +5,8 @@ use aws_sdk_codedeploy::operation::list_deployments::builders::ListDeploymentsFl
 use aws_sdk_codedeploy::primitives::DateTime;
 use aws_sdk_codedeploy::types::{
     AutoRollbackConfiguration, DeploymentGroupInfo, DeploymentInfo, DeploymentStatus,
-    InstanceTarget, RevisionLocation, RevisionLocationType, S3Location, TargetFilterName, TimeRange,
+    InstanceTarget, RevisionLocation, RevisionLocationType, S3Location, TargetFilterName,
+    TimeRange,
 };
 use aws_sdk_codedeploy::{Client, Config};
 use stackhook_aws::{Fault, Sorted, Target};
@@ -62,7 +63,8 @@ impl<'a> Group<'a> {
         token: &str,
         since: Option<i64>,
     ) -> Result<Option<String>, Fault> {
-        let range = since.map(|since| TimeRange::builder().start(DateTime::from_secs(since)).build());
+        let range =
+            since.map(|since| TimeRange::builder().start(DateTime::from_secs(since)).build());
         let ids = self.list(self.client.list_deployments().set_create_time_range(range)).await?;
         for batch in ids.chunks(BATCH) {
             let call = self.client.batch_get_deployments().set_deployment_ids(Some(batch.to_vec()));
@@ -110,7 +112,8 @@ impl<'a> Group<'a> {
     }
 
     pub(crate) async fn stop(&self, id: &str, rolls_back: bool) -> Result<(), Fault> {
-        let call = self.client.stop_deployment().deployment_id(id).auto_rollback_enabled(rolls_back);
+        let call =
+            self.client.stop_deployment().deployment_id(id).auto_rollback_enabled(rolls_back);
         match call.send().await.sorted("StopDeployment") {
             Err(fault) if fault.is("DeploymentAlreadyCompletedException") => Ok(()),
             answer => answer.map(drop),

@@ -21,7 +21,8 @@ pub(crate) fn description(token: &str, own: Option<&str>) -> String {
 
 /// Whether the operation with `token` made it.
 pub(crate) fn is_made_by(deployment: &DeploymentInfo, token: &str) -> bool {
-    let rolls_back = deployment.rollback_info().and_then(|it| it.rollback_triggering_deployment_id());
+    let rolls_back =
+        deployment.rollback_info().and_then(|it| it.rollback_triggering_deployment_id());
     rolls_back.is_none()
         && deployment.description().is_some_and(|text| text.starts_with(&description(token, None)))
 }
@@ -45,9 +46,10 @@ fn id(deployment: &DeploymentInfo) -> &str {
 }
 
 fn total(deployment: &DeploymentInfo) -> i64 {
-    let counts = deployment.deployment_overview().into_iter().flat_map(|it| {
-        [it.pending, it.in_progress, it.ready, it.succeeded, it.failed, it.skipped]
-    });
+    let counts = deployment
+        .deployment_overview()
+        .into_iter()
+        .flat_map(|it| [it.pending, it.in_progress, it.ready, it.succeeded, it.failed, it.skipped]);
     counts.fold(0, i64::saturating_add)
 }
 
@@ -60,7 +62,8 @@ pub(crate) fn progress(deployment: &DeploymentInfo) -> String {
         }
         (Some(DeploymentStatus::Queued), _) => format!("{id} is queued"),
         (_, Some(counts)) if total(deployment) > 0 => {
-            let done = format!("{id}: {} of {} done", counts.succeeded, instances(total(deployment)));
+            let done =
+                format!("{id}: {} of {} done", counts.succeeded, instances(total(deployment)));
             if counts.failed > 0 { format!("{done}, {} failed", counts.failed) } else { done }
         }
         _ => format!("{id} is starting"),
@@ -101,7 +104,9 @@ pub(crate) fn cause(
     let was_stopped = deployment.status() == Some(&DeploymentStatus::Stopped);
     let verb = if was_stopped { "was stopped" } else { "failed" };
     let mut lines = vec![
-        format!("Deployment {} {verb}. {}", id(deployment), reason(deployment)).trim_end().to_owned(),
+        format!("Deployment {} {verb}. {}", id(deployment), reason(deployment))
+            .trim_end()
+            .to_owned(),
         aftermath(deployment, rollback),
     ];
     for instance in failed.iter().take(INSTANCES_SHOWN) {

@@ -44,7 +44,11 @@ pub(crate) fn instances(count: impl std::fmt::Display) -> String {
 
 /// `name` and the gaps' paths are spelled as in a plan, since a heal's plan is compared with them.
 fn modified(name: &str, resource_type: &str, gaps: Vec<Property>) -> Drift {
-    if gaps.is_empty() { Drift::default() } else { drift(name, resource_type, Change::Modified(gaps)) }
+    if gaps.is_empty() {
+        Drift::default()
+    } else {
+        drift(name, resource_type, Change::Modified(gaps))
+    }
 }
 
 /// The drift of a group that is gone.

@@ -54,15 +54,18 @@ impl Wanted {
         let template = group.mixed_instances_policy().and_then(|it| it.launch_template());
         let overrides = template.map(|it| it.overrides()).unwrap_or_default().iter();
         let others = overrides.filter_map(|it| it.launch_template_specification());
-        let others: Vec<_> =
-            others.filter(|it| !self.is_template(it)).filter_map(Launch::launch_template_id).collect();
+        let others: Vec<_> = others
+            .filter(|it| !self.is_template(it))
+            .filter_map(Launch::launch_template_id)
+            .collect();
         let counts = |instance: &&Instance| {
             let state = instance.lifecycle_state().map_or("", |state| state.as_str());
             let template = instance.launch_template().and_then(Launch::launch_template_id);
             !(state.contains("Terminat")
                 || state.starts_with("Detach")
                 || (state.contains("Standby") && ignores(&self.pace.standby))
-                || (instance.protected_from_scale_in() == Some(true) && ignores(&self.pace.protected))
+                || (instance.protected_from_scale_in() == Some(true)
+                    && ignores(&self.pace.protected))
                 || template.is_some_and(|id| others.contains(&id)))
         };
         group.instances().iter().filter(counts).collect()
@@ -81,7 +84,11 @@ impl Wanted {
         let (mut gaps, launch) = (Vec::new(), launch_of(group));
         if !launch.is_some_and(|launch| self.is_template(launch)) {
             let name = launch.and_then(|it| it.launch_template_id().or(it.launch_template_name()));
-            gaps.push(gap("LaunchTemplate", text(&self.template), name.map_or(Value::Absent, text)));
+            gaps.push(gap(
+                "LaunchTemplate",
+                text(&self.template),
+                name.map_or(Value::Absent, text),
+            ));
         }
         if version_of(launch) != text(&self.version) {
             gaps.push(gap(TEMPLATE_VERSION, text(&self.version), version_of(launch)));
@@ -130,7 +137,8 @@ impl Wanted {
         plan.actions.push(action(Verb::Update, GROUP_TYPE, NAME, differences));
         if is_uncertain || replaced > 0 {
             let verb = if is_uncertain { Verb::MayReplace } else { Verb::Replace };
-            let count = if is_uncertain { Value::Unknown } else { text(format!("{replaced} of {all}")) };
+            let count =
+                if is_uncertain { Value::Unknown } else { text(format!("{replaced} of {all}")) };
             let count = difference("Count", Value::Absent, count);
             plan.actions.push(action(verb, "AWS::EC2::Instance", "Instances", vec![count]));
         }
@@ -168,7 +176,11 @@ impl Wanted {
         DesiredConfiguration::builder().mixed_instances_policy(mixed).build()
     }
 
-    pub(crate) fn preferences(&self, group: &AutoScalingGroup, redeploys: bool) -> RefreshPreferences {
+    pub(crate) fn preferences(
+        &self,
+        group: &AutoScalingGroup,
+        redeploys: bool,
+    ) -> RefreshPreferences {
         let pace = &self.pace;
         let alarms = Some(self.alarms.clone()).filter(|alarms| !alarms.is_empty());
         RefreshPreferences::builder()
@@ -193,7 +205,10 @@ impl Wanted {
         let outdated = self.outdated(group);
         let names = listed(outdated.iter().filter_map(|instance| instance.instance_id()));
         (!outdated.is_empty()).then(|| {
-            format!("The refresh succeeded, but these do not run version {}: {names}.", self.version)
+            format!(
+                "The refresh succeeded, but these do not run version {}: {names}.",
+                self.version
+            )
         })
     }
 }
@@ -222,12 +237,15 @@ pub(crate) fn progress(refresh: &InstanceRefresh) -> String {
 pub(crate) fn cause(refresh: &InstanceRefresh) -> String {
     const MIXED: &str = "Instances that were replaced stay so, and the group may run two versions.";
     let (what, aftermath) = match refresh.status() {
-        Some(Status::RollbackSuccessful) => ("was rolled back", "The group runs what it ran before."),
+        Some(Status::RollbackSuccessful) => {
+            ("was rolled back", "The group runs what it ran before.")
+        }
         Some(Status::RollbackFailed) => ("failed, and so did its rollback", "Check the group now."),
         Some(Status::Cancelled) => ("was cancelled", MIXED),
         _ => ("failed", MIXED),
     };
-    let first = format!("Instance refresh {} {what}.", refresh.instance_refresh_id().unwrap_or_default());
+    let first =
+        format!("Instance refresh {} {what}.", refresh.instance_refresh_id().unwrap_or_default());
     let trigger = refresh.rollback_details().and_then(|details| details.rollback_reason());
     let mut lines: Vec<_> = [Some(&*first), trigger, refresh.status_reason(), Some(aftermath)]
         .into_iter()

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use stackhook_domain::drift::{Drift, Property};
 use stackhook_domain::plan::{Difference, Effect, Plan, Value, Verb};
 
-use super::{FROM_SOURCES, UNCERTAIN, action, closing, deployment, difference, gap, modified, text};
+use super::{
+    FROM_SOURCES, UNCERTAIN, action, closing, deployment, difference, gap, modified, text,
+};
 use crate::model::spec::REVISION;
 
 pub(crate) const GROUP_TYPE: &str = "AWS::CodeDeploy::DeploymentGroup";
@@ -60,14 +62,17 @@ impl Fleet {
     /// What keeps the group from being as wanted. `is_missing` says that S3 lacks the archive.
     fn gaps(&self, wanted: &Revision, is_missing: bool) -> Vec<Property> {
         let mut gaps = Vec::new();
-        let shown = |value: Option<&str>| value.map_or(Value::Absent, |it| text(it.trim_matches('"')));
+        let shown =
+            |value: Option<&str>| value.map_or(Value::Absent, |it| text(it.trim_matches('"')));
         if self.url() != text(wanted.url()) {
             gaps.push(gap(REVISION, text(wanted.url()), self.url()));
         } else if is_missing {
             gaps.push(gap("Archive", text("in S3"), text("deleted from S3")));
         } else if let Some(live) = self.location() {
-            let pins =
-                [("Version", &wanted.version, live.version()), ("ETag", &wanted.etag, live.e_tag())];
+            let pins = [
+                ("Version", &wanted.version, live.version()),
+                ("ETag", &wanted.etag, live.e_tag()),
+            ];
             for (path, wanted, live) in pins {
                 if wanted.is_some() && shown(wanted.as_deref()) != shown(live) {
                     gaps.push(gap(path, shown(wanted.as_deref()), shown(live)));

@@ -46,7 +46,8 @@ pub(super) fn check(
         let problem = root.location.warning("the agent may not read a file with a byte order mark");
         problems.add(problem.with_help("Save it as UTF-8 without one."));
     }
-    problems.add(root.unknown_keys("an appspec", &KEYS).into_iter().map(lenient).collect::<Vec<_>>());
+    problems
+        .add(root.unknown_keys("an appspec", &KEYS).into_iter().map(lenient).collect::<Vec<_>>());
     problems.take(member(&root, "version").and_then(|node| node.choice(&[("0.0", ())])));
     let is_windows = member(&root, "os")?.choice(&[("linux", false), ("windows", true)])?;
     let bundle = Bundle { members, is_windows };
@@ -125,7 +126,8 @@ impl Bundle<'_> {
         let location = member(script, "location")?;
         let place = self.place(location)?;
         let found = self.members.iter().find(|(name, _)| self.fold(name) == place);
-        let (name, file) = found.ok_or_else(|| self.absent(location, &format!("the {hook} script")))?;
+        let (name, file) =
+            found.ok_or_else(|| self.absent(location, &format!("the {hook} script")))?;
         // Other hooks may be large programs, which are not worth loading.
         if self.is_windows || !name.ends_with(".sh") {
             return Ok(());

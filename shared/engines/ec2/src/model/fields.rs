@@ -81,7 +81,9 @@ pub(super) fn name(node: &Node<Expr>, most: usize) -> Result<Expr, Problem> {
 pub(super) fn s3_url(node: &Node<Expr>) -> Result<Expr, Problem> {
     let value = public(node)?;
     match value.as_literal().filter(|text| bucket_and_key(text).is_none()) {
-        Some(text) => Err(node.error(format!("expected `s3://bucket/key`, found {}", quoted(text)))),
+        Some(text) => {
+            Err(node.error(format!("expected `s3://bucket/key`, found {}", quoted(text))))
+        }
         None => Ok(value),
     }
 }

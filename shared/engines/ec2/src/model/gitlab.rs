@@ -61,7 +61,9 @@ pub(super) fn deployment(
     draft.conduct.ignore_stop_failures =
         fields.optional("ignoreApplicationStopFailures", Node::boolean).unwrap_or(false);
     fields.optional("updateOutdatedInstancesOnly", |node| match node.boolean()? {
-        true => Err(node.error("stackhook deploys to every instance").with_help("Remove this key.")),
+        true => {
+            Err(node.error("stackhook deploys to every instance").with_help("Remove this key."))
+        }
         false => Ok(()),
     });
     if let Some(node) = fields.node("autoRollbackConfiguration") {

@@ -25,8 +25,10 @@ const KEYS: [&str; 13] = [
     "version",
     "warmup",
 ];
-const PROTECTED: [(&str, &str); 3] = [("wait", "Wait"), ("ignore", "Ignore"), ("replace", "Refresh")];
-const STANDBY: [(&str, &str); 3] = [("wait", "Wait"), ("ignore", "Ignore"), ("replace", "Terminate")];
+const PROTECTED: [(&str, &str); 3] =
+    [("wait", "Wait"), ("ignore", "Ignore"), ("replace", "Refresh")];
+const STANDBY: [(&str, &str); 3] =
+    [("wait", "Wait"), ("ignore", "Ignore"), ("replace", "Terminate")];
 const MAX_NAME_CHARS: usize = 255;
 const MAX_DAYS: u64 = 2;
 
@@ -63,10 +65,12 @@ pub(super) fn read(block: &Node<Expr>, problems: &mut Problems) -> Option<Refres
 fn version(node: &Node<Expr>) -> Result<Expr, Problem> {
     let value = public(node)?;
     match value.as_literal().filter(|text| !is_numbered(text)) {
-        Some(text) => Err(node.error(format!("{} is not a version's number", quoted(text))).with_help(
-            "Give a number, or an output with the template's `LatestVersionNumber`. \
+        Some(text) => {
+            Err(node.error(format!("{} is not a version's number", quoted(text))).with_help(
+                "Give a number, or an output with the template's `LatestVersionNumber`. \
              `$Latest` and `$Default` change outside Git, and cannot be rolled back.",
-        )),
+            ))
+        }
         None => Ok(value),
     }
 }

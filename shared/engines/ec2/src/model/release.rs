@@ -135,7 +135,8 @@ fn source(
 ) -> Checked<Source<Expr>> {
     let Draft { url, version, etag, bundle_type: given_type, .. } = draft;
     if let Some(node) = &draft.folder {
-        if version.is_some() || etag.is_some() || given_type.as_ref().is_some_and(|it| it != "zip") {
+        if version.is_some() || etag.is_some() || given_type.as_ref().is_some_and(|it| it != "zip")
+        {
             let problem = node.error("a folder is pushed as a zip, with no set version or ETag");
             return Err(problem.with_help("Remove the revision's version, ETag or type.").into());
         }
@@ -171,8 +172,11 @@ fn gather(
     members.retain(|name, _| !(skips_hidden && name.split('/').any(|part| part.starts_with('.'))));
     if members.len() > MAX_FILES {
         let (name, count) = (quoted(relative), members.len());
-        let problem = node.error(format!("{name} has {count} files, over the limit of {MAX_FILES}"));
-        return Err(problem.with_help("Have CI pack it, and name the archive as `revision`.").into());
+        let problem =
+            node.error(format!("{name} has {count} files, over the limit of {MAX_FILES}"));
+        return Err(problem
+            .with_help("Have CI pack it, and name the archive as `revision`.")
+            .into());
     }
     let path = path::join(base, relative).unwrap_or_default();
     for (name, member) in &members {

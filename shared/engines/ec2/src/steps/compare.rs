@@ -101,7 +101,9 @@ impl Work<'_> {
         let presence = if is_known && version.is_none() {
             let is_stackhooks = matches!(source, Source::Folder { like: None, .. });
             match Bucket::new(&self.target, bucket, is_stackhooks).find(key).await {
-                Err(fault) if fault.is("NoSuchBucket") && self.is_patient(certainty) => Presence::Missing,
+                Err(fault) if fault.is("NoSuchBucket") && self.is_patient(certainty) => {
+                    Presence::Missing
+                }
                 presence => presence?,
             }
         } else {

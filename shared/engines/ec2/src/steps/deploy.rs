@@ -74,7 +74,8 @@ async fn observe(
         let prefix = if watch.is_stopping { "stopping " } else { "" };
         return Ok(Followed::Goes(Some(format!("{prefix}{}", progress(&ours)))));
     }
-    let mut log = vec![format!("{} to {}", order.revision.url(), order.release.group), progress(&ours)];
+    let mut log =
+        vec![format!("{} to {}", order.revision.url(), order.release.group), progress(&ours)];
     if has_succeeded(&ours) {
         let failures = failures(api, &ours).await?;
         log.extend(failures.iter().map(deployment::headline));
@@ -85,13 +86,18 @@ async fn observe(
     let rollback = match ours.rollback_info().and_then(|it| it.rollback_deployment_id()) {
         Some(id) => match api.deployment(id).await? {
             Some(back) if has_ended(&back) => Some(back),
-            Some(back) => return Ok(Followed::Goes(Some(format!("rolling back: {}", progress(&back))))),
+            Some(back) => {
+                return Ok(Followed::Goes(Some(format!("rolling back: {}", progress(&back)))));
+            }
             None => return Ok(vanished(watch)),
         },
         None if deployment::may_roll_back(&ours, is_stopped && stop_rolls_back)
             && watch.looks_again() =>
         {
-            return Ok(Followed::Goes(Some(format!("{} has ended; a rollback may follow", watch.id))));
+            return Ok(Followed::Goes(Some(format!(
+                "{} has ended; a rollback may follow",
+                watch.id
+            ))));
         }
         None => None,
     };

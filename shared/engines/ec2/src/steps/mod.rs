@@ -18,8 +18,8 @@ use stackhook_driver::ports::engine::{
 };
 
 use self::state::State;
-use crate::decide::values::{Certainty, Lookup};
 use crate::decide;
+use crate::decide::values::{Certainty, Lookup};
 use crate::model::spec::{Kind, Spec};
 
 /// The first wait for something that stackhook started. The driver stretches it.
@@ -38,14 +38,21 @@ impl Ec2 {
         Self { access }
     }
 
-    async fn advance(&self, job: &Job<'_>, state: State, directive: Directive) -> Result<Step, Fault> {
+    async fn advance(
+        &self,
+        job: &Job<'_>,
+        state: State,
+        directive: Directive,
+    ) -> Result<Step, Fault> {
         let is_stopped = directive == Directive::Stop;
         if is_stopped && !state.may_be_running() {
             return Ok(Step::Ended(Outcome::Stopped));
         }
         if matches!(job.purpose, Purpose::PlanDelete | Purpose::Delete) {
             return Ok(match (state, directive) {
-                (State::Leaving, Directive::Proceed) => Step::Ended(Outcome::Deleted { log: Vec::new() }),
+                (State::Leaving, Directive::Proceed) => {
+                    Step::Ended(Outcome::Deleted { log: Vec::new() })
+                }
                 _ => planned(State::Leaving, decide::removal()),
             });
         }
@@ -82,7 +89,9 @@ impl Engine for Ec2 {
         let may_be_running = state.may_be_running();
         match self.advance(job, state, directive).await {
             Ok(step) => Ok(step),
-            Err(fault @ Fault::Permanent { .. }) if !may_be_running => Ok(failed(fault.to_string())),
+            Err(fault @ Fault::Permanent { .. }) if !may_be_running => {
+                Ok(failed(fault.to_string()))
+            }
             Err(fault) => Err(Retry(fault.to_string())),
         }
     }

@@ -122,14 +122,17 @@ impl Work<'_> {
             )));
         };
         if !has_ended(&refresh) {
-            let advances =
-                matches!(refresh.status(), Some(Status::Pending | Status::InProgress | Status::Baking));
+            let advances = matches!(
+                refresh.status(),
+                Some(Status::Pending | Status::InProgress | Status::Baking)
+            );
             let refused =
                 if is_stopped && advances { refusal(stop(&api, &refresh).await)? } else { None };
             let note = refused.unwrap_or_else(|| progress(&refresh));
             return Ok(poll(State::Refreshing(wanted, watch), Some(note)));
         }
-        let log = vec![format!("refresh {} of {} to version {}", watch.id, wanted.group, wanted.version)];
+        let log =
+            vec![format!("refresh {} of {} to version {}", watch.id, wanted.group, wanted.version)];
         Ok(match refresh.status() {
             Some(Status::Successful) => {
                 let warning = api.group().await?.and_then(|group| wanted.warning(&group));

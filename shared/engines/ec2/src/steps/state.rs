@@ -28,7 +28,10 @@ pub(super) enum State {
     /// A refresh is planned.
     Ready(Box<Wanted>),
     /// The refresh may have been started. It would be newer than the one with the id `after`.
-    Starting { wanted: Box<Wanted>, after: Option<String> },
+    Starting {
+        wanted: Box<Wanted>,
+        after: Option<String>,
+    },
     Refreshing(Box<Wanted>, Watch),
 }
 

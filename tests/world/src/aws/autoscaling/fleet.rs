@@ -122,7 +122,9 @@ impl Fleet {
         let desired = self.desired(&input["DesiredConfiguration"]["LaunchTemplate"])?;
         let is_set = |flag: &str| input["Preferences"][flag] == "true";
         if is_set("AutoRollback") && !self.is_reversible(desired.as_ref()) {
-            return Err(invalid("AutoRollback needs a desired configuration and a numbered version."));
+            return Err(invalid(
+                "AutoRollback needs a desired configuration and a numbered version.",
+            ));
         }
         let goal = desired.as_ref().unwrap_or(&self.launch);
         let due = self.instances.iter().filter(|it| !is_set("SkipMatching") || it.launch != *goal);
@@ -146,9 +148,15 @@ impl Fleet {
         let Launch { id, name, .. } = &self.launch;
         match (template["LaunchTemplateId"].as_str(), template["LaunchTemplateName"].as_str()) {
             (None, None) => Ok(None),
-            (Some(given), None) if given == id => Ok(Some(Launch { version, ..self.launch.clone() })),
-            (None, Some(given)) if given == name => Ok(Some(Launch { version, ..self.launch.clone() })),
-            (Some(_), Some(_)) => Err(invalid("Give a launch template's id or its name, not both.")),
+            (Some(given), None) if given == id => {
+                Ok(Some(Launch { version, ..self.launch.clone() }))
+            }
+            (None, Some(given)) if given == name => {
+                Ok(Some(Launch { version, ..self.launch.clone() }))
+            }
+            (Some(_), Some(_)) => {
+                Err(invalid("Give a launch template's id or its name, not both."))
+            }
             _ => Err(invalid("The specified launch template does not exist.")),
         }
     }
@@ -159,9 +167,14 @@ impl Fleet {
 
     fn advancing(&mut self) -> Reply<&mut Refresh> {
         let latest = self.refreshes.last_mut();
-        latest.filter(|refresh| matches!(refresh.status, "Pending" | "InProgress")).ok_or_else(|| {
-            Rejection::new("ActiveInstanceRefreshNotFound", "No in progress Instance Refresh found.")
-        })
+        latest.filter(|refresh| matches!(refresh.status, "Pending" | "InProgress")).ok_or_else(
+            || {
+                Rejection::new(
+                    "ActiveInstanceRefreshNotFound",
+                    "No in progress Instance Refresh found.",
+                )
+            },
+        )
     }
 
     pub(super) fn cancel(&mut self) -> Reply<Value> {
@@ -204,10 +217,12 @@ impl Fleet {
         match refresh.status {
             "Pending" => refresh.status = "InProgress",
             "Cancelling" => refresh.status = "Cancelled",
-            "RollbackInProgress" => match self.instances.iter_mut().find(|it| it.launch != self.launch) {
-                Some(instance) => *instance = Instance::of(&self.launch),
-                None => refresh.status = "RollbackSuccessful",
-            },
+            "RollbackInProgress" => {
+                match self.instances.iter_mut().find(|it| it.launch != self.launch) {
+                    Some(instance) => *instance = Instance::of(&self.launch),
+                    None => refresh.status = "RollbackSuccessful",
+                }
+            }
             "InProgress" if rules.hold_after == Some(refresh.total - refresh.left.len()) => {}
             "InProgress" => {
                 let Some(old) = refresh.left.pop() else {
@@ -217,7 +232,8 @@ impl Fleet {
                 let new = Instance::of(&goal);
                 if rules.broken_version.as_ref() == Some(&goal.version) {
                     refresh.reason = Some(format!("Instance {} failed its health checks.", new.id));
-                    refresh.status = if refresh.rolls_back { "RollbackInProgress" } else { "Failed" };
+                    refresh.status =
+                        if refresh.rolls_back { "RollbackInProgress" } else { "Failed" };
                 }
                 if let Some(instance) = self.instances.iter_mut().find(|it| it.id == old) {
                     *instance = new;

@@ -50,8 +50,9 @@ pub(super) fn inside(root: &Path, relative: &str) -> Result<PathBuf> {
 }
 
 fn appspec(archive: &Path) -> Result<Node> {
-    let bytes = fs::read(archive.join("appspec.yml"))
-        .context("The CodeDeploy agent did not find an AppSpec file within the unpacked revision")?;
+    let bytes = fs::read(archive.join("appspec.yml")).context(
+        "The CodeDeploy agent did not find an AppSpec file within the unpacked revision",
+    )?;
     Ok(yaml::parse_tolerant("appspec.yml", &bytes).map_err(|problem| anyhow!("{problem}"))?.0)
 }
 
@@ -79,10 +80,14 @@ impl Agent {
             (self.script, self.log) = Default::default();
             let result = self.event(event, &bundle).await;
             let status = if result.is_ok() { "Succeeded" } else { "Failed" };
-            let tail: String =
-                self.log.chars().skip(self.log.chars().count().saturating_sub(LOG_TAIL_CHARS)).collect();
+            let tail: String = self
+                .log
+                .chars()
+                .skip(self.log.chars().count().saturating_sub(LOG_TAIL_CHARS))
+                .collect();
             let message = result.as_ref().map_or_else(ToString::to_string, |()| status.to_owned());
-            let diagnostics = json!({ "scriptName": self.script, "message": message, "logTail": tail });
+            let diagnostics =
+                json!({ "scriptName": self.script, "message": message, "logTail": tail });
             events.push(json!({ "lifecycleEventName": event, "status": status, "diagnostics": diagnostics }));
             let is_excused =
                 event == "ApplicationStop" && self.info["ignoreApplicationStopFailures"] == true;
@@ -153,7 +158,10 @@ impl Agent {
                 self.log.extend(written.lines().map(|line| format!("[{stream}]{line}\n")));
             }
             let code = output.status.code().unwrap_or(-1);
-            ensure!(code == 0, "Script at specified location: {location} failed with exit code {code}");
+            ensure!(
+                code == 0,
+                "Script at specified location: {location} failed with exit code {code}"
+            );
         }
         Ok(())
     }
@@ -200,7 +208,11 @@ fn unpack(kind: &str, bytes: Bytes, into: &Path) -> Result<()> {
 }
 
 /// Pairs each file at or below `source` with where it goes.
-fn gather(source: PathBuf, destination: PathBuf, copies: &mut Vec<(PathBuf, PathBuf)>) -> Result<()> {
+fn gather(
+    source: PathBuf,
+    destination: PathBuf,
+    copies: &mut Vec<(PathBuf, PathBuf)>,
+) -> Result<()> {
     if source.is_file() {
         copies.push((source, destination));
         return Ok(());

@@ -19,7 +19,8 @@ impl CodeDeploy {
         let input = &call.input;
         let scope = format!("arn:aws:codedeploy:{}:{}", call.cloud.region, call.cloud.account);
         let name = text(&input["applicationName"]);
-        let group = input.get("currentDeploymentGroupName").unwrap_or(&input["deploymentGroupName"]);
+        let group =
+            input.get("currentDeploymentGroupName").unwrap_or(&input["deploymentGroupName"]);
         let application = format!("{scope}:application:{name}");
         let id = input.get("deploymentId").unwrap_or(&input["deploymentIds"][0]);
         let group = match lock(&self.state).deployment(text(id)) {
@@ -64,10 +65,14 @@ impl CodeDeploy {
         for key in ["deploymentConfigName", "autoRollbackConfiguration"] {
             info[key] = call.input.get(key).unwrap_or(&settings[key]).clone();
         }
-        let config = info["deploymentConfigName"].as_str().unwrap_or("CodeDeployDefault.OneAtATime");
+        let config =
+            info["deploymentConfigName"].as_str().unwrap_or("CodeDeployDefault.OneAtATime");
         let known = ["OneAtATime", "HalfAtATime", "AllAtOnce"];
         if !config.strip_prefix("CodeDeployDefault.").is_some_and(|name| known.contains(&name)) {
-            return Err(refusal("DeploymentConfigDoesNotExist", format!("No such config: {config}")));
+            return Err(refusal(
+                "DeploymentConfigDoesNotExist",
+                format!("No such config: {config}"),
+            ));
         }
         if info["revision"]["revisionType"] != "S3" || !info["revision"]["s3Location"].is_object() {
             return Err(refusal("InvalidRevision", "The revision must be in S3."));
@@ -122,13 +127,20 @@ impl State {
         info["status"] = "Created".into();
         info["createTime"] = json!(jiff::Timestamp::now().as_millisecond() as f64 / 1e3);
         info["previousRevision"] = json!(self.last_success(group).map(|it| &it.info["revision"]));
-        let target = |instance| json!({ "deploymentId": id, "targetId": instance, "status": "Pending" });
+        let target =
+            |instance| json!({ "deploymentId": id, "targetId": instance, "status": "Pending" });
         let targets = instances.iter().map(target).collect();
         self.deployments.push(Deployment { group: group.to_owned(), info, targets, stop: None });
         id
     }
 
-    fn read(&mut self, action: &str, input: &Value, application: &str, group: &str) -> Reply<Value> {
+    fn read(
+        &mut self,
+        action: &str,
+        input: &Value,
+        application: &str,
+        group: &str,
+    ) -> Reply<Value> {
         let id = text(&input["deploymentId"]);
         let batch = items(input.get("deploymentIds").unwrap_or(&input["targetIds"]));
         if action.starts_with("Batch") && !(1..=MAX_BATCH).contains(&batch.len()) {
@@ -166,13 +178,15 @@ impl State {
             }
             "ListDeploymentTargets" => {
                 let targets = self.deployment(id)?.targets.iter();
-                let found = targets.filter(|it| allows(&input["targetFilters"]["TargetStatus"], &it["status"]));
+                let found = targets
+                    .filter(|it| allows(&input["targetFilters"]["TargetStatus"], &it["status"]));
                 page("targetIds", found.map(|target| text(&target["targetId"])).collect(), input)
             }
             "BatchGetDeploymentTargets" => {
                 let targets = self.deployment(id)?.targets.iter();
                 let found = targets.filter(|target| batch.contains(&target["targetId"]));
-                let wrap = |it| json!({ "deploymentTargetType": "InstanceTarget", "instanceTarget": it });
+                let wrap =
+                    |it| json!({ "deploymentTargetType": "InstanceTarget", "instanceTarget": it });
                 json!({ "deploymentTargets": found.map(wrap).collect::<Value>() })
             }
             _ => return Err(refusal("UnknownOperation", format!("The stand-in has no {action}."))),

@@ -19,7 +19,11 @@ const ENCODED_IN_PATHS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 enum Next {
-    Instance { index: usize, disk: PathBuf, info: Value },
+    Instance {
+        index: usize,
+        disk: PathBuf,
+        info: Value,
+    },
     Held,
     /// It has ended, and this deployment takes it back.
     Rollback(String),
@@ -60,7 +64,10 @@ async fn download(cloud: &Cloud, location: &Value) -> Result<Bytes> {
     ensure!(answer.status.is_success(), "The specified key does not exist.");
     let actual = answer.headers.get("etag").context("no ETag")?.to_str()?.trim_matches('"');
     let expected = location["eTag"].as_str().unwrap_or(actual).trim_matches('"');
-    ensure!(expected == actual, "Expected deployment artifact bundle etag {expected} but was {actual}");
+    ensure!(
+        expected == actual,
+        "Expected deployment artifact bundle etag {expected} but was {actual}"
+    );
     Ok(answer.body)
 }
 
@@ -87,13 +94,15 @@ impl Deployment {
         if status == "Failed" {
             let message = "The overall deployment failed because too many individual instances \
                            failed deployment.";
-            self.info["errorInformation"] = json!({ "code": "HEALTH_CONSTRAINTS", "message": message });
+            self.info["errorInformation"] =
+                json!({ "code": "HEALTH_CONSTRAINTS", "message": message });
         }
         for target in self.targets.iter_mut().filter(|target| target["status"] == "Pending") {
             target["status"] = "Skipped".into();
         }
         let settings = &self.info["autoRollbackConfiguration"];
-        let is_set = settings["enabled"] == true && items(&settings["events"]).contains(&event.into());
+        let is_set =
+            settings["enabled"] == true && items(&settings["events"]).contains(&event.into());
         (is_set || self.stop == Some(true)) && self.info["creator"] == "user"
     }
 }
@@ -106,7 +115,8 @@ impl State {
         };
         let deployment = self.deployments.iter_mut().find(|it| it.id() == id).context("gone")?;
         let pending = deployment.targets.iter().position(|target| target["status"] == "Pending");
-        if let Some(index) = pending.filter(|_| deployment.stop.is_none() && !deployment.is_lost()) {
+        if let Some(index) = pending.filter(|_| deployment.stop.is_none() && !deployment.is_lost())
+        {
             deployment.info["status"] = "InProgress".into();
             let hold = self.holds.get(text(&deployment.info["applicationName"]));
             if hold == Some(&index) && deployment.info["creator"] == "user" {

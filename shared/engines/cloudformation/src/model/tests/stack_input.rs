@@ -16,7 +16,8 @@ fn the_input_of_create_stack_can_stand_for_a_template() {
     let template = declaring("Size: {Type: String}");
     for body in [&template, "file://app.yaml"] {
         let tags = json!([{ "Key": "team", "Value": "web" }]);
-        let input = json!({ "TemplateBody": body, "Tags": tags, "TimeoutInMinutes": 5, "RoleARN": "" });
+        let input =
+            json!({ "TemplateBody": body, "Tags": tags, "TimeoutInMinutes": 5, "RoleARN": "" });
         let repo = repo(input, "");
         assert_eq!(repo.instance().identity.name(), "from-file");
         assert_eq!((repo.parameters(), repo.package().body), ("Size=1".into(), template.clone()));
@@ -29,7 +30,8 @@ fn the_input_of_create_stack_can_stand_for_a_template() {
 
 #[test]
 fn the_entry_wins_over_the_input_and_no_field_is_ignored() {
-    let own = repo(json!({ "TemplateBody": "file://app.yaml" }), "name: own\nparameters: {Size: 2}");
+    let own =
+        repo(json!({ "TemplateBody": "file://app.yaml" }), "name: own\nparameters: {Size: 2}");
     assert_eq!((own.instance().identity.name(), &*own.parameters()), ("own", "Size=2"));
     repo(json!({ "TemplateBody": "file://app.yaml", "DisableRollback": true }), "")
         .refused("cannot honour `DisableRollback`");

@@ -1,5 +1,6 @@
 //! The benchmarks. Each part starts the worlds that it needs.
 
+mod bundle;
 mod cost;
 mod forges;
 mod limits;
@@ -23,6 +24,8 @@ pub enum Part {
     Forges,
     /// The time and memory that it takes to refuse input past each limit
     Limits,
+    /// The memory that it takes to pack and push a bundle of 200 MB
+    Bundle,
 }
 
 pub async fn run(parts: &[Part]) -> Result<()> {
@@ -36,6 +39,7 @@ pub async fn run(parts: &[Part]) -> Result<()> {
             Part::Webhook => webhook::run().await?,
             Part::Tenants => tenants::run().await?,
             Part::Limits => limits::run().await?,
+            Part::Bundle => bundle::run().await?,
             Part::Forges => forges::run().await?,
         }
     }

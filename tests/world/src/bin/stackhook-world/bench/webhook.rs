@@ -117,7 +117,8 @@ async fn start(webhook: &mut Command, event: &Value, status: u16) -> Result<Star
     Ok(Start { ready, answered: answered_at - started, peak_kilobytes })
 }
 
-fn peak_memory(process: u32) -> Result<u64> {
+/// In kilobytes.
+pub(super) fn peak_memory(process: u32) -> Result<u64> {
     let status = fs::read_to_string(format!("/proc/{process}/status"))
         .context("measuring memory needs Linux's /proc")?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
