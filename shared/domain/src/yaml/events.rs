@@ -126,16 +126,23 @@ fn explain(error: &ScanError, text: &str, start: &Location) -> Problem {
     }
 }
 
+pub(super) const FOREIGN_COMMENT: &str = "`//` or `/*` starts no comment here";
+
+pub(super) fn is_foreign_comment(text: &str) -> bool {
+    ["//", "/*"].iter().any(|mark| text.trim_start().starts_with(mark))
+}
+
 /// What editors and pasting leave behind. The scanner trips on it there, or a line later.
 fn stray_text(text: &str, start: &Location, error_line: usize) -> Option<Problem> {
     text.lines().zip(1_usize..).find_map(|(line, number)| {
-        let near = (number..=number + 1).contains(&error_line);
+        // One on the first line makes text of all the JSON after it.
+        let near = number == 1 || (number..=number + 1).contains(&error_line);
         let (cause, help) = if line.starts_with("<<<<<<< ") {
             ("a merge conflict is left in this file", "Resolve it, and remove the markers.")
         } else if line.starts_with("```") {
             ("this is a Markdown code fence", "Remove both fences.")
-        } else if near && line.trim_start().starts_with("//") {
-            ("`//` starts no comment here", "YAML's comments start with `#`; JSON has none.")
+        } else if near && is_foreign_comment(line) {
+            (FOREIGN_COMMENT, "YAML's comments start with `#`; JSON has none.")
         } else {
             return None;
         };

@@ -5,6 +5,7 @@
 use serde::de::IgnoredAny;
 
 use super::builder::{Builder, Collection};
+use super::events::{FOREIGN_COMMENT, is_foreign_comment};
 use super::{Node, Value, lookalike};
 use crate::problem::{Location, Problem};
 
@@ -13,7 +14,24 @@ pub(super) fn validate(text: &str, start: &Location) -> Result<(), Problem> {
     let Some(found) = error(text) else { return Ok(()) };
     let line = |text: &str| error(text).map(|error| error.line());
     let cause = lookalike::cause_of_error(text, start, found.line(), line);
-    Err(cause.unwrap_or_else(|| invalid(&start.at(found.line(), found.column()), &found)))
+    Err(cause.unwrap_or_else(|| explain(&found, text, start)))
+}
+
+/// The parser's words, unless the text shows a habit from a laxer language.
+fn explain(error: &serde_json::Error, text: &str, start: &Location) -> Problem {
+    let at = start.at(error.line(), error.column());
+    let earlier = text.split_inclusive('\n').take(error.line().saturating_sub(1));
+    let offset = earlier.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+    let (before, rest) = text.split_at_checked(offset).unwrap_or_default();
+    if rest.starts_with(['}', ']']) && before.trim_end().ends_with(',') {
+        at.error("not valid JSON: a comma comes before this bracket").with_help("Remove the comma.")
+    } else if is_foreign_comment(rest) {
+        at.error(FOREIGN_COMMENT).with_help("JSON has no comments. Remove it, or write YAML.")
+    } else if rest.starts_with('\'') {
+        invalid(&at, error).with_help("JSON takes only double quotes.")
+    } else {
+        invalid(&at, error)
+    }
 }
 
 fn invalid(at: &Location, error: &serde_json::Error) -> Problem {

@@ -63,8 +63,16 @@ fn json_is_read_as_json() {
     let root = parse("a.json", text.as_bytes()).unwrap();
     assert_eq!(format!("{:?}", root.get("é").unwrap().location), "a.json:3:7");
 
-    let commented = parse("a.json", b"{\n  // note\n  \"a\": 1\n}").unwrap_err();
-    assert_eq!(commented.to_string(), "a.json:2:3: not valid JSON: key must be a string");
+    for (text, cause) in [
+        ("{\n  // note\n  \"a\": 1\n}", "a.json:2:3: `//` or `/*` starts no comment"),
+        ("/* note */\n{\n  \"a\": 1\n}", "a.json:1:1: `//` or `/*` starts no comment"),
+        ("{\n  \"a\": 1,\n}", "a.json:3:1: not valid JSON: a comma comes before this bracket"),
+        ("[1, 2,]", "a comma comes before"),
+        ("{'a': 1}", "only double quotes"),
+    ] {
+        let refusal = parse("a.json", text.as_bytes()).unwrap_err().to_string();
+        assert!(refusal.contains(cause), "{cause:?} is not in {refusal:?}");
+    }
 }
 
 #[test]
@@ -104,7 +112,7 @@ fn refusals_name_the_cause() {
     let cases: [(&[u8], &str); 14] = [
         ("a:\u{a0}1\nb: 2".as_bytes(), "a.yaml:1:3: this is a no-break space"),
         (b"```yaml\na: 1\n```", "Markdown code fence"),
-        (b"// note\na: 1", "a.yaml:1:1: `//` starts no comment"),
+        (b"// note\na: 1", "a.yaml:1:1: `//` or `/*` starts no comment"),
         (b"a:\n  b: \"x\n  c: 1", "Close the quote"),
         (&utf16, "UTF-16"),
         (b"a: 1\nb: caf\xe9", "a.yaml:2:1: `a.yaml` is not UTF-8"),

@@ -96,7 +96,10 @@ impl<'a> Toml<'a> {
         let table = DeTable::parse(text).map_err(|error| {
             let at = toml.locate(&error.span().unwrap_or_default());
             if at.source_line().is_some_and(|line| line.starts_with("```")) {
-                return at.error("this is a Markdown code fence").with_help("Remove both fences.");
+                return at
+                    .at(at.line as usize, 1)
+                    .error("this is a Markdown code fence")
+                    .with_help("Remove both fences.");
             }
             let cause = lookalike::cause_of_error(text, start, at.line as usize, Self::error_line);
             cause.unwrap_or_else(|| at.error(format!("not valid TOML: {}", error.message())))
