@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use aws_config::Region;
 use aws_sdk_cloudformation::types::{Capability, Parameter};
 use aws_sdk_s3::config::Credentials;
@@ -62,7 +62,8 @@ impl World {
         });
         for region in regions {
             let there = self.at(account, region);
-            (there.cloudformation().create_stack().stack_name(STACK).template_body(&template))
+            let template = with_known_place(&template, account, region)?;
+            (there.cloudformation().create_stack().stack_name(STACK).template_body(template))
                 .set_parameters(Some(parameters.clone().collect()))
                 .capabilities(Capability::CapabilityNamedIam)
                 .send()
@@ -78,4 +79,14 @@ impl World {
         }
         Ok(())
     }
+}
+
+/// The emulator does not resolve pseudo parameters in conditions, so they are written out there.
+fn with_known_place(template: &str, account: &str, region: &str) -> Result<String> {
+    let (head, resources) = template.split_once("\nResources:").context("no resources")?;
+    let (head, conditions) = head.split_once("\nConditions:").context("no conditions")?;
+    let conditions = conditions
+        .replace("!Ref AWS::AccountId", &format!("'{account}'"))
+        .replace("!Ref AWS::Region", region);
+    Ok(format!("{head}\nConditions:{conditions}\nResources:{resources}"))
 }

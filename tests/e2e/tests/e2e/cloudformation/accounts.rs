@@ -59,8 +59,9 @@ async fn three_accounts_in_two_regions_share_outputs_and_one_that_refuses_fails_
 {
     let world = World::quick().await?;
     let repo = world.repository("fleet").await?;
-    let (hub, spoke) =
-        (world.new_account(&[REGION]).await?, world.new_account(&[REGION, FAR]).await?);
+    let (hub, spoke) = (world.new_account(&[REGION]).await?, World::unused_account());
+    let repositories = format!("else/*,{}", repo.path());
+    world.prepare_account(&spoke, &[REGION, FAR], &[("Repositories", &repositories)]).await?;
     world.prepare_account(ACCOUNT, &[FAR], &[]).await?;
     let (bare, choosy) = (World::unused_account(), World::unused_account());
     world.prepare_account(&choosy, &[REGION], &[("Repositories", "acme/other,else/*")]).await?;

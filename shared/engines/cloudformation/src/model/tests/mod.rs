@@ -57,11 +57,18 @@ impl Repo {
     }
 
     fn resolve(&self) -> Result<Workspace, Vec<Problem>> {
+        self.resolve_by(|resolver| resolver.resolve(&self.tree))
+    }
+
+    fn resolve_by(
+        &self,
+        resolve: impl Fn(Resolver<'_>) -> Result<Workspace, Unresolved>,
+    ) -> Result<Workspace, Vec<Problem>> {
         let models: [Box<dyn Model>; 1] = [Box::new(CloudFormationModel)];
         let home = Home { account: "111111111111".into(), region: "eu-west-1".into() };
         let cache = Cache::default();
         loop {
-            match (Resolver { models: &models, home: &home, cache: &cache }).resolve(&self.tree) {
+            match resolve(Resolver { models: &models, home: &home, cache: &cache }) {
                 Ok(workspace) => return Ok(workspace),
                 Err(Unresolved::Invalid(problems)) => return Err(problems),
                 Err(Unresolved::NoConfig) => panic!("no config"),

@@ -46,6 +46,22 @@ fn the_default_name_has_dashes_for_what_aws_forbids() {
 }
 
 #[test]
+fn a_review_environment_ends_the_name_if_there_is_room() {
+    let review = |name: &str| {
+        let repo = Repo::config(&format!(
+            "  app:\n    review_env: {{target: box}}\n    cloudformation: {{name: {name}, \
+             template: app.yaml}}\ntargets: {{box: {{review_envs: true}}}}"
+        ));
+        let repo = repo.with("app.yaml", QUEUE);
+        repo.resolve_by(|resolver| resolver.resolve_review(&repo.tree, 12))
+    };
+    let longest = "a".repeat(124);
+    assert_eq!(review(&longest).unwrap().instances()[0].identity.name(), format!("{longest}-r12"));
+    let refusal = review(&format!("{longest}a")).map(drop).unwrap_err();
+    assert!(refusal[0].message.contains("has no room for `-r12`"), "{refusal:?}");
+}
+
+#[test]
 fn a_bad_setting_is_refused_with_its_cause() {
     let secret = "${{ secrets.secretsmanager.db }}";
     let tags: String = (0..51).map(|n| format!("\n  t{n}: x")).collect();
