@@ -341,7 +341,7 @@ Resources:
           - Effect: Allow
             Action: sts:AssumeRole
             Principal: { AWS: !Ref PlannerRoleArn }
-            Condition: !If [IsPart, !Ref AWS::NoValue, { StringLike: { sts:ExternalId: !Ref Repositories } }]
+            Condition: !If [IsPart, !Ref AWS::NoValue, { StringLike: { sts:ExternalId: !Split [",", !Ref Repositories] } }]
       ManagedPolicyArns: !Split
         - ","
         - !Sub
@@ -395,7 +395,7 @@ Resources:
           - Effect: Allow
             Action: sts:AssumeRole
             Principal: { AWS: !Ref ApplierRoleArn }
-            Condition: !If [IsPart, !Ref AWS::NoValue, { StringLike: { sts:ExternalId: !Ref Repositories } }]
+            Condition: !If [IsPart, !Ref AWS::NoValue, { StringLike: { sts:ExternalId: !Split [",", !Ref Repositories] } }]
       ManagedPolicyArns: !Split [",", !Sub "${CommonPolicy},${ReadSettingsPolicy},${ApplyPolicyArns}"]
       Policies:
         - PolicyName: apply
