@@ -17,8 +17,10 @@ Parameters:
     Default: ""
     Description: If this stack goes to several regions of an account, the one where it makes the roles
   Repositories:
-    Type: CommaDelimitedList
+    Type: String
     Default: "*"
+    AllowedPattern: ^[^,\sA-Z]+(,[^,\sA-Z]+)*$
+    ConstraintDescription: must be lower-case patterns separated by commas, with no spaces
     Description: The repositories that this account lets in, as lower-case patterns such as acme/*
   ApplyPolicyArns: { Type: String, Default: "", Description: Comma-separated managed policies that say what an apply may do }
   PlanPolicyArns: { Type: String, Default: "", Description: More managed policies for plans and drift checks }
@@ -32,7 +34,7 @@ Parameters:
     Type: String
     AllowedValues: ["true", "false"]
     Default: "true"
-    Description: False if the stack for another installation in the same account has made it
+    Description: False if the bucket exists already
   TableArn: { Type: String, Default: "", Description: Leave it empty. The installation sets it }
   BucketArn: { Type: String, Default: "", Description: Leave it empty. The installation sets it }
   QueueArns: { Type: String, Default: "", Description: Leave it empty. The installation sets it }
