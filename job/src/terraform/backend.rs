@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 use serde_json::Value;
 use stackhook_domain::plan::Effect;
@@ -164,7 +165,8 @@ async fn apply_locked(cx: &Context, cli: &Cli, file: &Path) -> Result<Output> {
     let result = past_left_lock(cx, cli, &holders, attempt).await;
     let said = result.as_ref().map(|output| errors(&text(&output.stderr))).unwrap_or_default();
     if errored.exists() || said.contains("Error releasing the state lock") {
-        cx.may_have_left_lock();
+        // The next job is then told that the lock may be left.
+        cx.killed.store(true, Ordering::Relaxed);
     } else if result.as_ref().is_ok_and(|output| output.code == 0) {
         holders.clear(cx).await;
     }
