@@ -122,7 +122,6 @@ impl Frame<'_> {
     }
 
     /// Takes the tool `T` through the order.
-    #[expect(dead_code, reason = "no engine has a tool yet")]
     pub(crate) async fn drive<T: Tool>(&self) -> Result<Report> {
         let cx = self.cx;
         let mut tool = T::open(cx).await?;

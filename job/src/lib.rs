@@ -14,8 +14,11 @@ mod frame;
 mod log;
 mod masking;
 pub mod program;
+mod pulumi;
+mod state;
 mod store;
 mod surroundings;
+mod terraform;
 pub mod tool;
 
 pub use bucket::serve;
