@@ -130,7 +130,8 @@ impl Pulumi {
             Some(_) => Effect::Update,
             None => Effect::Create,
         };
-        let names = order.memo.iter().filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+        let names =
+            order.memo.iter().filter_map(Value::as_array).flatten().filter_map(Value::as_str);
         let names: Vec<String> = names.map(str::to_owned).collect();
         let mut plan = Plan { effect, ..Plan::default() };
         uncertain(&mut plan, "config", &self.config.uncertain, &names);
@@ -160,7 +161,10 @@ impl Pulumi {
         let purpose = cx.order().purpose;
         let create = (purpose.writes() && !purpose.deletes()).then_some("--create");
         let selected = self.on_stack(cx, &["stack", "select"]).args(create).run().await?;
-        if create.is_none() && selected.code != 0 && text(&selected.stderr).contains("no stack named") {
+        if create.is_none()
+            && selected.code != 0
+            && text(&selected.stderr).contains("no stack named")
+        {
             self.use_local(cx, None)?;
             return Ok(Backend::Scratch);
         }
@@ -173,7 +177,8 @@ impl Pulumi {
     }
 
     fn use_local(&mut self, cx: &Context, export: Option<&[u8]>) -> Result<()> {
-        let (folder, Settings { project, stack, .. }) = (cx.scratch().join("backend"), &self.settings);
+        let (folder, Settings { project, stack, .. }) =
+            (cx.scratch().join("backend"), &self.settings);
         let content = checkpoint::from_export(project, stack, export)
             .map_err(|why| Error::Failed(format!("The stored state cannot be read: {why}.")))?;
         state::write(&self.local_file(cx), content)?;
@@ -200,7 +205,8 @@ impl Pulumi {
     /// The preview, and what it was read from.
     async fn preview(&self, cx: &Context, refresh: bool) -> Result<(Preview, Vec<u8>)> {
         self.prepare(cx).await?;
-        let command = self.on_stack(cx, &["preview", "--json"]).args(refresh.then_some("--refresh"));
+        let command =
+            self.on_stack(cx, &["preview", "--json"]).args(refresh.then_some("--refresh"));
         let output = command.arg("--save-plan").arg(update_plan(cx)).capture().await?;
         let preview = Preview::read(&output.stdout, &fs::read(update_plan(cx)).unwrap_or_default());
         let said = preview.as_ref().map(Preview::said).unwrap_or_default();

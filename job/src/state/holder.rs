@@ -33,7 +33,8 @@ impl Holders {
     /// Whether a lock that `host` took at `created` is that of a job that is surely over.
     pub(crate) fn left(&self, host: &str, created: Timestamp) -> bool {
         // Pulumi gives whole seconds.
-        let covers = |it: Vanished| (it.from.seconds()..=it.until.seconds()).contains(&created.seconds());
+        let covers =
+            |it: Vanished| (it.from.seconds()..=it.until.seconds()).contains(&created.seconds());
         self.vanished.is_some_and(covers) && self.earlier.contains(&name(host))
     }
 

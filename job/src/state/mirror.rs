@@ -144,7 +144,8 @@ impl Mirror {
         if let Some(stored) = self.stored().filter(|stored| *stored != state) {
             let refuse = |why: &str| unrestored(cx, &format!("{why}."));
             let [state, stored] = [state.as_slice(), stored].map(|it| summary(cx, it));
-            let (state, stored) = (state.map_err(|why| refuse(&why))?, stored.map_err(|why| refuse(&why))?);
+            let (state, stored) =
+                (state.map_err(|why| refuse(&why))?, stored.map_err(|why| refuse(&why))?);
             state.follows(&stored).map_err(refuse)?;
         }
         self.save(cx, &state).await?;

@@ -32,12 +32,13 @@ pub(super) enum Backend {
 impl Backend {
     /// Runs `init`, and selects the workspace.
     pub(super) async fn init(cx: &Context, cli: &mut Cli, settings: &Settings) -> Result<Self> {
-        let config = settings.backend_config.iter().filter_map(|(key, value)| match cx.resolve(value) {
-            Supplied::Known(value) | Supplied::MayChange(value) => {
-                Some(format!("-backend-config={key}={value}"))
-            }
-            Supplied::Unknown => None,
-        });
+        let config =
+            settings.backend_config.iter().filter_map(|(key, value)| match cx.resolve(value) {
+                Supplied::Known(value) | Supplied::MayChange(value) => {
+                    Some(format!("-backend-config={key}={value}"))
+                }
+                Supplied::Unknown => None,
+            });
         let init = cli.command(cx).args(["init", "-input=false", "-lock=false"]).args(config);
         cli.success(cx, "init", init.run().await?)?;
         let workspace = settings.workspace.as_str();
@@ -101,7 +102,8 @@ impl Backend {
 /// The kind of backend that `init` configured.
 fn configured(cx: &Context) -> Option<String> {
     let data = cx.folder().join(cx.variable("TF_DATA_DIR").unwrap_or(".terraform"));
-    let record: Value = serde_json::from_slice(&fs::read(data.join("terraform.tfstate")).ok()?).ok()?;
+    let record: Value =
+        serde_json::from_slice(&fs::read(data.join("terraform.tfstate")).ok()?).ok()?;
     Some(record.pointer("/backend/type")?.as_str()?.to_owned())
 }
 
@@ -189,7 +191,8 @@ async fn past_left_lock(
         if output.code == 0 || !Lock::stopped(&said) {
             return Ok(output);
         }
-        if let Some(lock) = Lock::read(&said).filter(|lock| holders.left(&lock.host, lock.created)) {
+        if let Some(lock) = Lock::read(&said).filter(|lock| holders.left(&lock.host, lock.created))
+        {
             cx.log("That lock was left by a job that is over.");
             cli.run(cx, &["force-unlock", "-force", &lock.id]).await?;
         }

@@ -79,7 +79,8 @@ struct Project {
 
 impl Project {
     fn read(document: &Node) -> Result<Self, Problem> {
-        let name = document.get("name").ok_or_else(|| document.error("the project has no `name`"))?;
+        let name =
+            document.get("name").ok_or_else(|| document.error("the project has no `name`"))?;
         if !is_name(name.text()?) {
             let problem = name.error(format!("{} cannot name a project", quoted(name.text()?)));
             return Err(problem.with_help("Use letters, digits, `.`, `_` and `-`."));
@@ -136,9 +137,9 @@ fn backend(block: &Node<Expr>, project: &Project) -> Result<Option<Expr>, Proble
         }
     };
     if url.to_string().starts_with("file:") {
-        return Err(at.error("a local state would be lost when its job ends").with_help(
-            "Remove this, and move the state in with `stackhook state push`.",
-        ));
+        return Err(at
+            .error("a local state would be lost when its job ends")
+            .with_help("Remove this, and move the state in with `stackhook state push`."));
     }
     Ok(Some(url))
 }

@@ -63,7 +63,10 @@ impl Preview {
         let preview: Self = serde_json::from_slice(preview)
             .map_err(|error| format!("What `pulumi preview` printed cannot be read: {error}."))?;
         let mut plan: Value = serde_json::from_slice(update_plan).unwrap_or_default();
-        Ok(Self { goals: plan.get_mut("resourcePlans").map(Value::take).unwrap_or_default(), ..preview })
+        Ok(Self {
+            goals: plan.get_mut("resourcePlans").map(Value::take).unwrap_or_default(),
+            ..preview
+        })
     }
 
     /// What the program and Pulumi said.
@@ -100,9 +103,11 @@ impl Preview {
 
     /// One action for each resource, although a replacement can be three steps.
     fn actions(&self) -> Vec<Action> {
-        let rank = |verb| [Verb::Delete, Verb::Create, Verb::Replace].iter().position(|it| *it == verb);
+        let rank =
+            |verb| [Verb::Delete, Verb::Create, Verb::Replace].iter().position(|it| *it == verb);
         let mut chosen: BTreeMap<&str, (Verb, &Step)> = BTreeMap::new();
-        for step in self.steps.iter().filter(|step| step.old_state.custom || step.new_state.custom) {
+        for step in self.steps.iter().filter(|step| step.old_state.custom || step.new_state.custom)
+        {
             if let Some(verb) = verb(&step.op)
                 && chosen.get(&*step.urn).is_none_or(|(known, _)| rank(verb) > rank(*known))
             {
@@ -154,7 +159,11 @@ impl Preview {
         set.chain(gone.map(|key| difference(key, &before(key), &Shown::Absent))).collect()
     }
 
-    fn goal<'a>(&'a self, urn: &str, part: &str) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
+    fn goal<'a>(
+        &'a self,
+        urn: &str,
+        part: &str,
+    ) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
         let part = self.goals.get(urn).and_then(|plan| plan.pointer(&format!("/goal/{part}")));
         part.and_then(Value::as_object).into_iter().flatten()
     }
@@ -170,9 +179,10 @@ pub fn deletion(export: &[u8]) -> Result<Plan, String> {
     let owned = resources.iter().filter(|it| {
         it.custom && !it.external && !parts(&it.urn).0.starts_with("pulumi:providers:")
     });
-    let protected = resources.iter().filter(|it| it.protect).map(|it| {
-        format!("{} is protected, so the deletion will fail.", parts(&it.urn).1)
-    });
+    let protected = resources
+        .iter()
+        .filter(|it| it.protect)
+        .map(|it| format!("{} is protected, so the deletion will fail.", parts(&it.urn).1));
     Ok(Plan {
         effect: if resources.is_empty() { Effect::Nothing } else { Effect::Delete },
         actions: owned.map(|it| action(Verb::Delete, &it.urn, it)).collect(),
@@ -204,7 +214,8 @@ fn verb(op: &str) -> Option<Verb> {
 fn action(verb: Verb, urn: &str, old: &Resource) -> Action {
     let (kind, name) = parts(urn);
     let snapshot = old.inputs.get("skipFinalSnapshot") == Some(&Value::Bool(false));
-    let data = if old.retain_on_delete { Some(Data::Retained) } else { kinds::fate(kind, snapshot) };
+    let data =
+        if old.retain_on_delete { Some(Data::Retained) } else { kinds::fate(kind, snapshot) };
     Action {
         verb,
         resource_type: kind.to_owned(),

@@ -25,7 +25,8 @@ fn inspect(keys: &str, project: &str) -> Result<(String, Settings), String> {
         blobs.insert(blob_hash(content.as_bytes()), content.as_bytes());
     }
     let models: [Box<dyn Model>; 1] = [Box::new(PulumiModel)];
-    let (home, cache) = (Home { account: "1".repeat(12), region: "eu-west-1".into() }, Cache::default());
+    let (home, cache) =
+        (Home { account: "1".repeat(12), region: "eu-west-1".into() }, Cache::default());
     blobs.into_iter().for_each(|(hash, content)| cache.insert(hash, content.into()));
     match (Resolver { models: &models, home: &home, cache: &cache }).resolve(&tree) {
         Ok(workspace) => {
@@ -39,7 +40,8 @@ fn inspect(keys: &str, project: &str) -> Result<(String, Settings), String> {
 }
 
 fn lines(differences: &[Difference]) -> Vec<String> {
-    let line = |it: &Difference| format!("{} {:?} {:?} {}", it.path, it.before, it.after, it.replaces);
+    let line =
+        |it: &Difference| format!("{} {:?} {:?} {}", it.path, it.before, it.after, it.replaces);
     differences.iter().map(line).collect()
 }
 
@@ -55,7 +57,8 @@ fn an_instance_is_its_project_and_its_stack() {
     let (name, settings) = inspect(keys, "name: site\nbackend: {url: 's3://b'}").unwrap();
     assert_eq!((&*name, &*settings.config_file), ("site/dev", "Pulumi.dev.yaml"));
     assert_eq!(settings.backend.as_ref().unwrap().to_string(), "s3://b");
-    let config = settings.config(&|text| Supplied::Known(text.render(|_| Ok::<_, ()>("x")).unwrap()));
+    let config =
+        settings.config(&|text| Supplied::Known(text.render(|_| Ok::<_, ()>("x")).unwrap()));
     assert_eq!(config.arguments, ["--plaintext=l=[1]", "--plaintext=n=1.10", "--secret=p=a=x"]);
 }
 
@@ -84,17 +87,28 @@ fn a_replacement_in_three_steps_is_one_action_and_a_changed_secret_is_shown_as_o
     let goals = json!({BUCKET: {"goal": {"inputDiff": {"updates": {"name": "b", "key": {}}}}}});
     let plan = preview(json!(steps), goals).plan(&[]);
     let [action] = &plan.actions[..] else { panic!("{plan:?}") };
-    assert_eq!((action.verb, &*action.name, action.data), (Verb::Replace, "pages", Some(Data::Lost)));
-    assert_eq!(lines(&action.differences), [r#"name Text("a") Text("b") true"#, "key Hidden Hidden false"]);
+    assert_eq!(
+        (action.verb, &*action.name, action.data),
+        (Verb::Replace, "pages", Some(Data::Lost))
+    );
+    assert_eq!(
+        lines(&action.differences),
+        [r#"name Text("a") Text("b") true"#, "key Hidden Hidden false"]
+    );
 }
 
 #[test]
 fn outputs_alone_are_a_change() {
-    let steps = json!([{"op": "same", "urn": STACK, "oldState": {"outputs": {"a": 1, "b": 2, "c": 3}}}]);
+    let steps =
+        json!([{"op": "same", "urn": STACK, "oldState": {"outputs": {"a": 1, "b": 2, "c": 3}}}]);
     assert_eq!(preview(steps.clone(), json!({})).plan(&[]).effect, Effect::Nothing);
-    let changes = json!({"updates": {"a": "04da6b54-80e4-46f7-96ec-b56ff0331ba9"}, "deletes": ["b"]});
+    let changes =
+        json!({"updates": {"a": "04da6b54-80e4-46f7-96ec-b56ff0331ba9"}, "deletes": ["b"]});
     let plan = preview(steps, json!({STACK: {"goal": {"outputDiff": changes}}})).plan(&[]);
-    assert_eq!(lines(&plan.outputs), [r#"a Text("1") Unknown false"#, r#"b Text("2") Absent false"#]);
+    assert_eq!(
+        lines(&plan.outputs),
+        [r#"a Text("1") Unknown false"#, r#"b Text("2") Absent false"#]
+    );
     assert!(plan.changes() && !plan.may_change_output("c"));
 
     let public = outputs(br#"{"a": 1, "b": "[secret]", "c": {"d": ["[secret]"]}}"#).unwrap();
@@ -105,14 +119,16 @@ fn outputs_alone_are_a_change() {
 fn a_deletion_is_read_off_the_state() {
     assert_eq!(deletion(br#"{"version": 3, "deployment": null}"#).unwrap().effect, Effect::Nothing);
     let resources = json!([{"urn": STACK}, {"urn": BUCKET, "custom": true, "protect": true}]);
-    let plan = deletion(json!({"deployment": {"resources": resources}}).to_string().as_bytes()).unwrap();
+    let plan =
+        deletion(json!({"deployment": {"resources": resources}}).to_string().as_bytes()).unwrap();
     assert_eq!((plan.effect, plan.actions.len()), (Effect::Delete, 1));
     assert_eq!(plan.warnings, ["pages is protected, so the deletion will fail."]);
 }
 
 #[test]
 fn a_state_survives_the_local_backend() {
-    let export = json!({"version": 4, "features": ["x"], "deployment": {"resources": [{"urn": STACK}]}});
+    let export =
+        json!({"version": 4, "features": ["x"], "deployment": {"resources": [{"urn": STACK}]}});
     let file = checkpoint::from_export("site", "dev", Some(export.to_string().as_bytes())).unwrap();
     let back: Value = serde_json::from_slice(&checkpoint::to_export(&file).unwrap()).unwrap();
     assert_eq!(back, export);
@@ -121,7 +137,8 @@ fn a_state_survives_the_local_backend() {
 
 #[test]
 fn a_failure_gives_its_diagnostics_and_its_locks() {
-    let stdout = "Updating (dev):\nDiagnostics:\n  a (b):\n    error: no\n\nResources:\n    1 unchanged\n";
+    let stdout =
+        "Updating (dev):\nDiagnostics:\n  a (b):\n    error: no\n\nResources:\n    1 unchanged\n";
     assert_eq!(errors(stdout, "error: failed\n"), "  a (b):\n    error: no\nerror: failed");
     let locked = "error: the stack is currently locked by 1 lock(s). Either wait\n  \
                   s3://b/1.json: created by root@box (pid 7) at 1970-01-01T00:00:02Z";

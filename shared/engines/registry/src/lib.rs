@@ -11,10 +11,12 @@ use stackhook_driver::ports::engine::Engine;
 use stackhook_driver::ports::monitor::Monitor;
 use stackhook_jobs::Jobs;
 pub use stackhook_jobs::Settings as JobSettings;
+use stackhook_pulumi::PulumiModel;
+use stackhook_terraform::TerraformModel;
 
 /// The pure half of every engine: all that reading a config needs.
 pub fn models() -> Vec<Box<dyn Model>> {
-    vec![Box::new(CloudFormationModel)]
+    vec![Box::new(CloudFormationModel), Box::new(PulumiModel), Box::new(TerraformModel)]
 }
 
 /// The acting half of the engines that need no job. `own` holds the caller's credentials and region.

@@ -107,7 +107,10 @@ mod tests {
 
     #[test]
     fn only_what_prints_as_it_was_typed_is_retyped() {
-        assert_eq!(["10", "-1.5", "true"].map(typed), [json!(10), json!(-1.5), json!(true)].map(Some));
+        assert_eq!(
+            ["10", "-1.5", "true"].map(typed),
+            [json!(10), json!(-1.5), json!(true)].map(Some)
+        );
         for text in ["012345678901", "1.10", "no", "True", "1e21", "123456789012345678901234", ""] {
             assert_eq!(typed(text), None, "{text}");
         }

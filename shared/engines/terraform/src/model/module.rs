@@ -56,7 +56,8 @@ fn local_calls(folder: &str, module: &Module, problems: &mut Problems) -> Vec<(S
         (source.starts_with("./") || source.starts_with("../")).then_some((source, at))
     });
     let found = local.filter_map(|(source, at)| {
-        let leaves = || at.error(format!("the module {} is outside the repository", quoted(&source)));
+        let leaves =
+            || at.error(format!("the module {} is outside the repository", quoted(&source)));
         Some((problems.take(path::join(folder, &source).ok_or_else(leaves))?, at.clone()))
     });
     found.collect()
@@ -121,7 +122,9 @@ fn code(listing: &BTreeMap<String, FileRef>, tool: Distribution) -> Vec<&FileRef
         let json = if bare == name { "" } else { ".json" };
         let stem = match bare.rsplit_once('.') {
             Some((stem, "tofu")) if is_tofu => stem,
-            Some((stem, "tf")) if is_tofu && listing.contains_key(&format!("{stem}.tofu{json}")) => {
+            Some((stem, "tf"))
+                if is_tofu && listing.contains_key(&format!("{stem}.tofu{json}")) =>
+            {
                 continue;
             }
             Some((stem, "tf")) => stem,

@@ -26,7 +26,9 @@ pub(super) fn action(resource: &Value) -> Option<Action> {
     let (address, previous) = (text(resource, "/address"), text(resource, "/previous_address"));
     let is_moved = !previous.is_empty() && previous != address;
     let verb = match steps.as_slice() {
-        _ if at(resource, "/mode") == "data" || at(resource, "/mode") == "ephemeral" => return None,
+        _ if at(resource, "/mode") == "data" || at(resource, "/mode") == "ephemeral" => {
+            return None;
+        }
         ["no-op" | "update"] if !at(change, "/importing").is_null() => Verb::Import,
         ["no-op"] if !is_moved => return None,
         ["no-op" | "update"] => Verb::Update,
@@ -57,9 +59,8 @@ pub(super) fn action(resource: &Value) -> Option<Action> {
 }
 
 fn properties(change: &Value, verb: Verb) -> Vec<Difference> {
-    let dotted = |path: &Value| {
-        items(path, "").filter_map(output_text).collect::<Vec<_>>().join(".") + "."
-    };
+    let dotted =
+        |path: &Value| items(path, "").filter_map(output_text).collect::<Vec<_>>().join(".") + ".";
     let causes: Vec<String> = items(change, "/replace_paths").map(dotted).collect();
     let (before, after) = sides(change);
     let mut found = differences(&before, &after);

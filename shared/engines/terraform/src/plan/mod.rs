@@ -78,7 +78,8 @@ impl Document {
             let differences: Vec<_> =
                 users.map(|(path, _)| difference(path, &Shown::Unknown, &Shown::Unknown)).collect();
             if !differences.is_empty() && plan.effect != Effect::Create {
-                plan.actions.push(Action { differences, ..actions::bare(Verb::Update, kind, name) });
+                plan.actions
+                    .push(Action { differences, ..actions::bare(Verb::Update, kind, name) });
             }
         }
         uncertain(plan, "vars", names, &settings.outputs);

@@ -100,7 +100,8 @@ fn texts(value: &Value, found: &mut BTreeSet<String>) {
 }
 
 fn drop_identifiers(node: &Value, secrets: &mut BTreeSet<String>) {
-    for (key, _) in MARKED.iter().filter(|(_, marks)| node.get(marks).is_some_and(Value::is_object)) {
+    for (key, _) in MARKED.iter().filter(|(_, marks)| node.get(marks).is_some_and(Value::is_object))
+    {
         for (name, value) in node.get(key).into_iter().flat_map(|values| members(values, "")) {
             if IDENTIFIERS.contains(&name.rsplit('_').next().unwrap_or(name)) {
                 secrets.remove(value.as_str().unwrap_or_default());

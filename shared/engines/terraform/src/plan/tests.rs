@@ -17,13 +17,15 @@ fn resource(address: &str, change: Value) -> Value {
 }
 
 fn lines(differences: &[Difference]) -> Vec<String> {
-    let line = |it: &Difference| format!("{} {:?} {:?} {}", it.path, it.before, it.after, it.replaces);
+    let line =
+        |it: &Difference| format!("{} {:?} {:?} {}", it.path, it.before, it.after, it.replaces);
     differences.iter().map(line).collect()
 }
 
 #[test]
 fn each_kind_of_change_has_its_verb() {
-    let change = |steps: &[&str]| json!({"actions": steps, "before": {"id": "1"}, "after": {"id": "1"}});
+    let change =
+        |steps: &[&str]| json!({"actions": steps, "before": {"id": "1"}, "after": {"id": "1"}});
     let mut moved = resource("aws_sqs_queue.moved", change(&["no-op"]));
     moved["previous_address"] = "aws_sqs_queue.old".into();
     let mut imported = resource("aws_sqs_queue.found", change(&["no-op"]));
@@ -78,7 +80,10 @@ fn outputs_alone_are_a_change_and_an_empty_state_needs_no_deletion() {
     });
     let plan = document(json!({"output_changes": outputs})).plan(false);
     assert!(plan.changes());
-    assert_eq!(lines(&plan.outputs), [r#"a Absent Text("[\"x\"]") false"#, "b Hidden Hidden false"]);
+    assert_eq!(
+        lines(&plan.outputs),
+        [r#"a Absent Text("[\"x\"]") false"#, "b Hidden Hidden false"]
+    );
     assert_eq!(document(json!({})).plan(true).effect, Effect::Nothing);
     assert!(Document::read(br#"{"format_version": "2.0"}"#).is_err());
 }
@@ -87,7 +92,10 @@ fn outputs_alone_are_a_change_and_an_empty_state_needs_no_deletion() {
 fn marked_values_are_found_wherever_they_stand_but_a_resource_s_address_is_no_secret() {
     let state = |values: Value, marks: Value| json!({"values": values, "sensitive_values": marks});
     let resources = [
-        state(json!({"result": "generated", "short": "abc"}), json!({"result": true, "short": true})),
+        state(
+            json!({"result": "generated", "short": "abc"}),
+            json!({"result": true, "short": true}),
+        ),
         state(json!({"value": "https://queue"}), json!({"value": true})),
         state(json!({"url": "https://queue", "name": "variable-1"}), json!({})),
     ];
@@ -101,7 +109,10 @@ fn marked_values_are_found_wherever_they_stand_but_a_resource_s_address_is_no_se
     }));
     assert_eq!(Vec::from_iter(document.secrets()), ["generated", "in-output", "variable-1"]);
     let masked = document.into_masked();
-    assert_eq!(masked["variables"], json!({"password": {"value": "****"}, "size": {"value": "public"}}));
+    assert_eq!(
+        masked["variables"],
+        json!({"password": {"value": "****"}, "size": {"value": "public"}})
+    );
     assert!(!["generated", "abc", "in-output"].iter().any(|it| masked.to_string().contains(it)));
 }
 
@@ -126,7 +137,8 @@ fn drift_is_what_changed_outside_and_would_be_put_back() {
 #[test]
 fn what_uses_an_unsettled_variable_may_change_and_so_may_every_output() {
     let expressions = json!({"vpc": {"references": ["var.vpc"]}, "size": {"constant_value": 1}});
-    let resource = json!({"address": "a.b", "type": "a", "mode": "managed", "expressions": expressions});
+    let resource =
+        json!({"address": "a.b", "type": "a", "mode": "managed", "expressions": expressions});
     let document = document(json!({"configuration": {"root_module": {"resources": [resource]}}}));
     let settings = Settings { outputs: ["id".to_owned()].into(), ..Settings::default() };
     let mut plan = document.plan(false);
