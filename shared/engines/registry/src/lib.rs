@@ -9,6 +9,7 @@ use stackhook_cloudformation::{CloudFormation, CloudFormationModel};
 use stackhook_domain::model::Model;
 use stackhook_driver::ports::engine::Engine;
 use stackhook_driver::ports::monitor::Monitor;
+use stackhook_ec2::{Ec2, Ec2Model};
 use stackhook_jobs::Jobs;
 pub use stackhook_jobs::Settings as JobSettings;
 use stackhook_pulumi::PulumiModel;
@@ -16,7 +17,12 @@ use stackhook_terraform::TerraformModel;
 
 /// The pure half of every engine: all that reading a config needs.
 pub fn models() -> Vec<Box<dyn Model>> {
-    vec![Box::new(CloudFormationModel), Box::new(PulumiModel), Box::new(TerraformModel)]
+    vec![
+        Box::new(CloudFormationModel),
+        Box::new(Ec2Model),
+        Box::new(PulumiModel),
+        Box::new(TerraformModel),
+    ]
 }
 
 /// The acting half of the engines that need no job. `own` holds the caller's credentials and region.
@@ -34,7 +40,7 @@ pub fn all_engines(own: &SdkConfig, settings: Settings, jobs: JobSettings) -> Ve
 }
 
 fn in_process(access: Arc<Access>) -> Vec<Box<dyn Engine>> {
-    vec![Box::new(CloudFormation::new(access))]
+    vec![Box::new(CloudFormation::new(Arc::clone(&access))), Box::new(Ec2::new(access))]
 }
 
 /// What reads alarms and health URLs after an apply. It makes no call.
