@@ -29,6 +29,7 @@ Parameters:
     Default: ""
     Description: Comma-separated ARN patterns of secrets that stacks may use, besides /stackhook/secrets/*
   ServiceRoleArns: { Type: String, Default: "", Description: Comma-separated ARN patterns of roles that stacks may name as their service role }
+  TaskRoleArns: { Type: String, Default: "", Description: Comma-separated ARN patterns of roles that ECS tasks and services may use. Empty allows no ECS deployment }
   TemplateBuckets: { Type: String, Default: "", Description: Comma-separated names of buckets that s3:// templates may come from }
   CreateBucket:
     Type: String
@@ -57,6 +58,7 @@ Conditions:
   HasPlanPolicies: !Not [!Equals [!Ref PlanPolicyArns, ""]]
   HasExtraSecrets: !Not [!Equals [!Ref ExtraSecretArns, ""]]
   HasServiceRoles: !Not [!Equals [!Ref ServiceRoleArns, ""]]
+  HasTaskRoles: !Not [!Equals [!Ref TaskRoleArns, ""]]
   HasTemplateBuckets: !Not [!Equals [!Ref TemplateBuckets, ""]]
 
 Resources:
@@ -418,6 +420,32 @@ Resources:
                   - cloudformation:UpdateTerminationProtection
                   - cloudwatch:DescribeAlarms
                 Resource: "*"
+              - !If
+                - HasTaskRoles
+                - Sid: DeployToEcs
+                  Effect: Allow
+                  Action:
+                    - ecs:CreateService
+                    - ecs:DeleteService
+                    - ecs:DeregisterTaskDefinition
+                    - ecs:RegisterTaskDefinition
+                    - ecs:RunTask
+                    - ecs:StopServiceDeployment
+                    - ecs:StopTask
+                    - ecs:TagResource
+                    - ecs:UntagResource
+                    - ecs:UpdateService
+                    - logs:GetLogEvents
+                  Resource: "*"
+                - !Ref AWS::NoValue
+              - !If
+                - HasTaskRoles
+                - Sid: PassTaskRoles
+                  Effect: Allow
+                  Action: iam:PassRole
+                  Resource: !Split [",", !Ref TaskRoleArns]
+                  Condition: { StringEquals: { iam:PassedToService: [ecs.amazonaws.com, ecs-tasks.amazonaws.com] } }
+                - !Ref AWS::NoValue
               # CreateDeployment itself needs the config and the two revision calls.
               - Sid: DeployToEc2
                 Effect: Allow

@@ -5,6 +5,7 @@ mod bad_input;
 mod check_cloudformation;
 mod cloudformation;
 mod ec2;
+mod ecs;
 mod forge_clients;
 mod forges;
 mod fuzz;

@@ -10,6 +10,7 @@ mod cloudformation;
 mod codebuild;
 mod codedeploy;
 mod control;
+mod ecs;
 mod exchange;
 mod faults;
 mod leading_keys;
@@ -27,6 +28,7 @@ pub use calls::{Call, CallFilter, Mark};
 pub use cloudformation::StackRules;
 pub use codebuild::BuildSummary;
 pub use control::AwsControl;
+pub use ecs::{EcsClient, RolloutRules};
 pub use faults::{Effect, Fault, FaultId};
 pub use proxy::{AwsProxy, ProxyConfig};
 pub use standalone::{StandaloneAws, installed_api_models};
@@ -39,6 +41,7 @@ fn services() -> Vec<Box<dyn service::Service>> {
     vec![
         Box::new(codebuild::CodeBuild::default()),
         Box::new(codedeploy::CodeDeploy::new(scaling.clone())),
+        Box::new(ecs::Ecs::default()),
         Box::new(scaling),
     ]
 }

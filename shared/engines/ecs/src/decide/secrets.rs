@@ -1,0 +1,99 @@
+//! The secrets that ECS gives to containers, which it reads only as a task starts.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use stackhook_aws::Masker;
+use stackhook_domain::reference::Reference;
+
+use crate::json::{UNKNOWN, items, text};
+
+/// What the name of a variable or an option has if its value is likely a secret.
+const SECRET_WORDS: [&str; 7] = ["auth", "credential", "key", "pass", "private", "secret", "token"];
+
+/// A container's `valueFrom`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Source {
+    Parameter(String),
+    Secret { arn: String, field: Option<String>, stage: String, is_pinned: bool },
+}
+
+impl Source {
+    /// Secrets Manager's form is `ARN:json-key:version-stage:version-id`.
+    fn read(value_from: &str) -> Self {
+        let parts: Vec<_> = value_from.split(':').collect();
+        let (Some(&"secretsmanager"), Some(arn)) = (parts.get(2), parts.get(..7)) else {
+            return Self::Parameter(value_from.to_owned());
+        };
+        let part =
+            |index| parts.get(index).filter(|it: &&&str| !it.is_empty()).map(|it| it.to_string());
+        Self::Secret {
+            arn: arn.join(":"),
+            field: part(7),
+            stage: part(8).unwrap_or_else(|| "AWSCURRENT".to_owned()),
+            is_pinned: part(9).is_some(),
+        }
+    }
+
+    /// The region in its ARN.
+    pub(crate) fn region(&self) -> Option<&str> {
+        let (Self::Parameter(name) | Self::Secret { arn: name, .. }) = self;
+        name.strip_prefix("arn:")?.split(':').nth(2)
+    }
+
+    pub(crate) fn reference(&self) -> Reference {
+        match self.clone() {
+            Self::Parameter(path) => Reference::SecretParameter { path, field: None },
+            Self::Secret { arn, field, .. } => Reference::Secret { name: arn, field },
+        }
+    }
+}
+
+/// The secrets of a task definition, by `container.NAME`.
+pub(crate) fn sources(task: &Value) -> BTreeMap<String, Source> {
+    let all = items(task, "containerDefinitions").iter().flat_map(|container| {
+        items(container, "secrets").iter().map(move |secret| {
+            let name = format!("{}.{}", text(container, "name"), text(secret, "name"));
+            (name, text(secret, "valueFrom"))
+        })
+    });
+    all.filter(|(_, from)| *from != UNKNOWN)
+        .map(|(name, from)| (name, Source::read(from)))
+        .collect()
+}
+
+/// The version of each secret that has one, by `container.NAME`. None derives from a value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct SecretVersions(pub(crate) BTreeMap<String, String>);
+
+impl SecretVersions {
+    /// The paths of those that have another version `now`.
+    pub(super) fn rotated(&self, now: &Self) -> Vec<String> {
+        let rotated =
+            self.0.iter().filter(|(name, then)| now.0.get(*name).is_some_and(|it| it != *then));
+        rotated.map(|(name, _)| format!("secrets.{name}")).collect()
+    }
+}
+
+/// Whether a live value, which Git may never have held, is better not shown.
+pub(super) fn looks_secret(path: &str, value: &str) -> bool {
+    let named = [".environment.", ".options."].iter().find_map(|list| path.split_once(list));
+    let name = named.map(|(_, name)| name.to_lowercase()).unwrap_or_default();
+    SECRET_WORDS.iter().any(|word| name.contains(word)) || without_passwords(value) != value
+}
+
+/// `text` without the passwords in its URLs.
+pub(super) fn without_passwords(text: &str) -> String {
+    let parts = text.split("://").enumerate().map(|(index, part)| {
+        let authority = part.split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or(part);
+        match authority.rsplit_once('@').and_then(|(user, _)| user.split_once(':')) {
+            Some((_, password)) if index > 0 => {
+                part.replacen(&format!(":{password}@"), &format!(":{}@", Masker::MASK), 1)
+            }
+            _ => part.to_owned(),
+        }
+    });
+    parts.collect::<Vec<_>>().join("://")
+}
