@@ -10,6 +10,7 @@ use stackhook_domain::model::Model;
 use stackhook_driver::ports::engine::Engine;
 use stackhook_driver::ports::monitor::Monitor;
 use stackhook_ec2::{Ec2, Ec2Model};
+use stackhook_ecs::{Ecs, EcsModel};
 use stackhook_jobs::Jobs;
 pub use stackhook_jobs::Settings as JobSettings;
 use stackhook_pulumi::PulumiModel;
@@ -20,6 +21,7 @@ pub fn models() -> Vec<Box<dyn Model>> {
     vec![
         Box::new(CloudFormationModel),
         Box::new(Ec2Model),
+        Box::new(EcsModel),
         Box::new(PulumiModel),
         Box::new(TerraformModel),
     ]
@@ -40,7 +42,11 @@ pub fn all_engines(own: &SdkConfig, settings: Settings, jobs: JobSettings) -> Ve
 }
 
 fn in_process(access: Arc<Access>) -> Vec<Box<dyn Engine>> {
-    vec![Box::new(CloudFormation::new(Arc::clone(&access))), Box::new(Ec2::new(access))]
+    vec![
+        Box::new(CloudFormation::new(Arc::clone(&access))),
+        Box::new(Ec2::new(Arc::clone(&access))),
+        Box::new(Ecs::new(access)),
+    ]
 }
 
 /// What reads alarms and health URLs after an apply. It makes no call.

@@ -135,8 +135,7 @@ mod slow_tools {
         let files =
             [(YAML, &*config), (TASK_FILE, TASK), (SERVICE_FILE, SERVICE), ("main.go", "1")];
         let first = repo.push(MAIN, &files).await?;
-        repo.status_where(&first, APPLY, |it| it.description.contains("build"))
-            .await?;
+        repo.status_where(&first, APPLY, |it| it.description.contains("build")).await?;
         assert!(app.service().await?.is_null());
         repo.post_status(&first, "build", State::Success).await?;
         repo.applied(&first).await?;

@@ -1,5 +1,7 @@
 //! Plays `examples/tenants`: request, plan, merge, apply, drift.
 
+mod service;
+
 use std::fs;
 use std::path::Path;
 
@@ -18,6 +20,7 @@ pub async fn play(forge: ForgeKind) -> Result<()> {
 
     first_deployment(&repo).await?;
     change_one_tenant(&repo).await?;
+    service::play(&world).await?;
     drift(&repo).await?;
 
     step("That was it. `make dev` starts a world like this one for you to try");
