@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 use crate::ids::InstanceId;
 use crate::pattern::Pattern;
 use crate::problem::nearest;
+use crate::report::text::cut;
 
 /// More than anyone types; it keeps a hostile comment cheap.
 const MAX_PATTERNS: usize = 100;
 const MAX_WORD: usize = 300;
+const EMERGENCY: &str = "--emergency";
 
 /// What a comment asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +19,9 @@ pub struct Command {
     pub verb: Verb,
     /// To which instances.
     pub stacks: Selection,
+    /// For `apply`: the reason why it passes a freeze, a window or a hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub emergency: Option<String>,
 }
 
 /// The things that a command can ask for.
@@ -31,13 +36,17 @@ pub enum Verb {
     Cancel,
     /// Give up holds.
     Unlock,
+    /// Apply what was there before a merged request, and pin it.
+    Rollback,
+    /// Deploy again although nothing in Git changed.
+    Redeploy,
     /// List the commands.
     Help,
 }
 
 impl Verb {
     /// Every verb, in the order of the help.
-    pub const ALL: [Self; 5] = [Self::Plan, Self::Apply, Self::Cancel, Self::Unlock, Self::Help];
+    pub const ALL: [Self; 7] = [Self::Plan, Self::Apply, Self::Cancel, Self::Unlock, Self::Rollback, Self::Redeploy, Self::Help];
 
     /// The word that people type.
     pub fn word(self) -> &'static str {
@@ -46,6 +55,8 @@ impl Verb {
             Self::Apply => "apply",
             Self::Cancel => "cancel",
             Self::Unlock => "unlock",
+            Self::Rollback => "rollback",
+            Self::Redeploy => "redeploy",
             Self::Help => "help",
         }
     }
@@ -70,6 +81,10 @@ pub enum Mistake {
     UnknownOption(String),
     /// It has too many words, or one that is too long.
     TooLong,
+    /// `--emergency` has no reason after it.
+    NoReason,
+    /// `redeploy` names no stack.
+    NoStack,
 }
 
 /// A pattern that selects nothing.
@@ -94,17 +109,40 @@ pub fn parse(comment: &str) -> Option<Result<Command, Mistake>> {
     addressed(comment).then(|| {
         let words: Vec<_> = words(comment).skip(1).take(MAX_PATTERNS + 2).collect();
         let Some((verb, patterns)) = words.split_first() else {
-            return Ok(Command { verb: Verb::Help, stacks: Selection::default() });
+            return Ok(Command { verb: Verb::Help, stacks: Selection::default(), emergency: None });
         };
         if patterns.len() > MAX_PATTERNS || words.iter().any(|word| word.len() > MAX_WORD) {
             return Err(Mistake::TooLong);
         }
         let verb = parse_verb(verb)?;
-        if let Some(option) = patterns.iter().find(|word| word.starts_with('-')) {
-            return Err(Mistake::UnknownOption((*option).to_owned()));
+        let is_flag = |word: &&str| verb == Verb::Apply && word.eq_ignore_ascii_case(EMERGENCY);
+        let mut parts = patterns.splitn(2, is_flag).map(|words| words.join(" "));
+        let mut names = parts.next().unwrap_or_default();
+        let emergency = parts.next().map(|rest| take_reason(&rest, &mut names)).transpose()?;
+        if let Some(option) = names.split(' ').find(|word| word.starts_with('-')) {
+            return Err(Mistake::UnknownOption(option.to_owned()));
         }
-        Ok(Command { verb, stacks: Selection(split_patterns(&patterns.join(" "))) })
+        let stacks = Selection(split_patterns(&names));
+        if verb == Verb::Redeploy && stacks.is_everything() {
+            return Err(Mistake::NoStack);
+        }
+        Ok(Command { verb, stacks, emergency })
     })
+}
+
+/// The reason is the rest of the line. If it is in quotes, what follows is added to `names`.
+fn take_reason(rest: &str, names: &mut String) -> Result<String, Mistake> {
+    let quoted = rest.strip_prefix(is_quote).and_then(|rest| rest.split_once(is_quote));
+    let (reason, more) = quoted.unwrap_or((rest, ""));
+    names.extend([" ", more]);
+    match reason.trim() {
+        "" => Err(Mistake::NoReason),
+        reason => Ok(cut(reason, MAX_WORD)),
+    }
+}
+
+fn is_quote(c: char) -> bool {
+    matches!(c, '"' | '`' | '“' | '”')
 }
 
 fn parse_verb(word: &str) -> Result<Verb, Mistake> {
@@ -125,7 +163,6 @@ fn words(comment: &str) -> impl Iterator<Item = &str> {
 
 /// Splits at spaces, except inside quotes: a stack made from a folder may have one in its name.
 fn split_patterns(text: &str) -> Vec<String> {
-    let is_quote = |c| matches!(c, '"' | '`' | '“' | '”');
     let mut patterns = Vec::new();
     for (index, piece) in text.split(is_quote).enumerate() {
         if index % 2 == 1 {
@@ -141,6 +178,11 @@ impl Selection {
     /// Whether it names nothing, and so means everything.
     pub fn is_everything(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether it selects `instance`.
+    pub fn includes(&self, instance: &InstanceId) -> bool {
+        self.is_everything() || self.0.iter().any(|text| Choice::new(text).matches(instance))
     }
 
     /// Those of `candidates` that it selects, in their order.
@@ -194,7 +236,8 @@ mod tests {
     use super::*;
 
     fn command(verb: Verb, stacks: &[&str]) -> Option<Result<Command, Mistake>> {
-        Some(Ok(Command { verb, stacks: Selection(stacks.iter().map(|&s| s.into()).collect()) }))
+        let stacks = Selection(stacks.iter().map(|&s| s.into()).collect());
+        Some(Ok(Command { verb, stacks, emergency: None }))
     }
 
     fn pick(patterns: &[&str]) -> Result<Vec<String>, NoSuchStack> {
@@ -231,6 +274,20 @@ mod tests {
     }
 
     #[test]
+    fn an_emergency_needs_a_reason_and_keeps_its_stacks() {
+        for text in ["apply api --emergency db is down", "apply --Emergency “db is down” api"] {
+            let command = parse(&format!("stackhook {text}")).unwrap().unwrap();
+            assert_eq!(command.stacks.0, ["api"]);
+            assert_eq!(command.emergency.as_deref(), Some("db is down"));
+        }
+        assert_eq!(parse("stackhook apply --emergency"), Some(Err(Mistake::NoReason)));
+        assert_eq!(parse("stackhook apply --emergency \"\" a"), Some(Err(Mistake::NoReason)));
+        let misplaced = Mistake::UnknownOption("--emergency".into());
+        assert_eq!(parse("stackhook cancel --emergency x"), Some(Err(misplaced)));
+        assert_eq!(parse("stackhook redeploy"), Some(Err(Mistake::NoStack)));
+    }
+
+    #[test]
     fn names_targets_and_globs_select() {
         assert_eq!(pick(&[]).unwrap().len(), 4);
         assert_eq!(pick(&["network"]).unwrap(), ["network@prod", "network@staging"]);
@@ -250,12 +307,13 @@ mod tests {
             name in "[/@]?(?i-u:stackhook)",
             gap in "[ \t\u{a0}]{1,3}",
             verb in proptest::sample::select(Verb::ALL.to_vec()),
-            stacks in proptest::collection::vec("[a-zé][a-z/@*-]{0,8}", 0..4),
+            stacks in proptest::collection::vec("[a-zé][a-z/@*-]{0,8}", 1..4),
             rest in "(\r?\n.{0,20})?",
         ) {
             let verb_word = verb.word().to_uppercase();
             let text = format!("{name}{gap}{verb_word}{gap}{}{rest}", stacks.join(&gap));
-            prop_assert_eq!(parse(&text), Some(Ok(Command { verb, stacks: Selection(stacks) })));
+            let command = Command { verb, stacks: Selection(stacks), emergency: None };
+            prop_assert_eq!(parse(&text), Some(Ok(command)));
         }
 
         #[test]

@@ -1,9 +1,14 @@
 //! Who may change an instance, when, and what happens when nobody does.
 
+mod freeze;
+mod window;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::freeze::{Freeze, Freezes, closed};
+pub use self::window::Window;
 use crate::ids::InstanceId;
 use crate::pattern::Pattern;
 
@@ -44,6 +49,8 @@ pub enum Confirm {
 pub enum DriftRule {
     /// It skips the instance.
     Off,
+    /// It puts back what has drifted.
+    Heal,
     /// It reports drift.
     #[default]
     Report,
@@ -100,22 +107,29 @@ pub struct Rules {
     /// What happens once it leaves the config.
     #[serde(skip_serializing_if = "is_default")]
     pub removed: Removed,
+    /// The `Resource.Property` globs that a scan leaves out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignore_drift: Vec<String>,
+    /// Applies and heals start only while every one of these is open.
+    #[serde(skip_serializing_if = "is_default")]
+    pub windows: Vec<Window>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+fn all_of<T: Clone + Ord>(ours: &[T], theirs: &[T]) -> Vec<T> {
+    let mut all = [ours, theirs].concat();
+    all.sort();
+    all.dedup();
+    all
+}
+
 impl Rules {
     /// The loosest rules that satisfy both.
     #[must_use]
     pub fn strictest(&self, other: &Self) -> Self {
-        let all_of = |ours: &[People], theirs: &[People]| {
-            let mut groups = [ours, theirs].concat();
-            groups.sort();
-            groups.dedup();
-            groups
-        };
         Self {
             apply: self.apply.max(other.apply),
             approvals: match (self.approvals, other.approvals) {
@@ -128,6 +142,8 @@ impl Rules {
             automerge: self.automerge && other.automerge,
             drift: self.drift.max(other.drift),
             removed: self.removed.max(other.removed),
+            ignore_drift: all_of(&self.ignore_drift, &other.ignore_drift),
+            windows: all_of(&self.windows, &other.windows),
         }
     }
 }
@@ -178,6 +194,10 @@ pub enum Setting {
     Drift(DriftRule),
     /// `removed`
     Removed(Removed),
+    /// `ignore_drift`
+    IgnoreDrift(Vec<String>),
+    /// `window`; `None` is always.
+    Window(Option<Window>),
 }
 
 /// One item of the config's `rules`.
@@ -216,6 +236,8 @@ impl RuleBook {
                 Setting::Automerge(automerge) => rules.automerge = automerge,
                 Setting::Drift(drift) => rules.drift = drift,
                 Setting::Removed(removed) => rules.removed = removed,
+                Setting::IgnoreDrift(globs) => rules.ignore_drift = globs,
+                Setting::Window(window) => rules.windows = Vec::from_iter(window),
             }
         }
         rules

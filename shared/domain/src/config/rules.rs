@@ -3,12 +3,12 @@
 use super::targets;
 use crate::pattern::Pattern;
 use crate::problem::{Problem, Problems, is_invisible, quoted};
-use crate::rules::{ApplyWhen, Confirm, DriftRule, People, Removed, Rule, RuleBook, Setting};
+use crate::rules::{ApplyWhen, Confirm, DriftRule, People, Removed, Rule, RuleBook, Setting, Window};
 use crate::yaml::Node;
 
 type Reader = fn(&Node) -> Result<Setting, Problem>;
 
-const SETTINGS: [(&str, Reader); 8] = [
+const SETTINGS: [(&str, Reader); 10] = [
     ("apply", |node| {
         use ApplyWhen::{Both, Manual, OnMerge};
         node.choice(&[("both", Both), ("on_merge", OnMerge), ("manual", Manual)])
@@ -28,8 +28,14 @@ const SETTINGS: [(&str, Reader); 8] = [
     }),
     ("automerge", |node| node.boolean().map(Setting::Automerge)),
     ("drift", |node| {
-        node.choice(&[("report", DriftRule::Report), ("off", DriftRule::Off)]).map(Setting::Drift)
+        use DriftRule::{Heal, Off, Report};
+        node.choice(&[("report", Report), ("heal", Heal), ("off", Off)]).map(Setting::Drift)
     }),
+    ("ignore_drift", |node| {
+        let glob = |item| pattern(item).map(String::from);
+        node.items()?.iter().map(glob).collect::<Result<_, _>>().map(Setting::IgnoreDrift)
+    }),
+    ("window", |node| window(node).map(Setting::Window)),
     ("removed", |node| {
         node.choice(&[("keep", Removed::Keep), ("delete", Removed::Delete)]).map(Setting::Removed)
     }),
@@ -74,8 +80,20 @@ fn rule(node: &Node) -> Result<Rule, Vec<Problem>> {
     })
 }
 
+fn pattern(node: &Node) -> Result<Pattern, Problem> {
+    Pattern::new(node.text()?).map_err(|cause| node.error(cause))
+}
+
+fn window(node: &Node) -> Result<Option<Window>, Problem> {
+    let help = "Write it like `\"* 9-16 * * MON-THU Europe/Berlin\"`, which is open from 9:00 to \
+                16:59, or write `always`.";
+    match node.text().map_err(|problem| problem.with_help(help))? {
+        "always" => Ok(None),
+        text => Window::new(text).map(Some).map_err(|cause| node.error(cause).with_help(help)),
+    }
+}
+
 fn patterns(node: &Node) -> Result<Vec<Pattern>, Problem> {
-    let pattern = |item: &Node| Pattern::new(item.text()?).map_err(|cause| item.error(cause));
     match node.items()? {
         [] => {
             Err(node.error("`stacks` is empty").with_help("Leave it out for a rule on all stacks."))

@@ -1,6 +1,7 @@
 //! The short answer that each command gets.
 
-use super::text::{code, count, some_of};
+use super::row::{Stage, Wait};
+use super::text::{code, count, cut, quoted, some_of};
 use crate::command::{Mistake, NoSuchStack};
 use crate::ids::{InstanceId, Sha};
 
@@ -13,6 +14,16 @@ pub enum Answer {
     Planning(Vec<InstanceId>),
     /// These are applied.
     Applying(Vec<InstanceId>),
+    /// These are confirmed, and wait for this.
+    Deferred(Vec<InstanceId>, Wait),
+    /// These go back to what they were, and are pinned there.
+    RollingBack(Vec<InstanceId>),
+    /// These are deployed again.
+    Redeploying(Vec<InstanceId>),
+    /// The drift of these is put back.
+    Healing(Vec<InstanceId>),
+    /// A rollback or a redeploy has come to rest like this.
+    Ended(Vec<(InstanceId, Stage)>),
     /// These are stopped.
     Cancelling(Vec<InstanceId>),
     /// The holds on these are given up.
@@ -69,6 +80,18 @@ pub enum Refusal {
     Closed,
     /// The command is for open requests.
     Merged,
+    /// A freeze or a window keeps this instance from being applied before the merge.
+    Deferred(InstanceId, Wait),
+    /// This verb is not for an open request.
+    NotMergedYet(&'static str),
+    /// The last change to the instances did not come from this thread.
+    NotLatest,
+    /// No earlier deployment of this instance is known.
+    NothingBefore(InstanceId),
+    /// This instance is not as its branch says.
+    NotLive(InstanceId),
+    /// The stacks that it names follow different branches.
+    SeveralBranches,
     /// There is nothing that the verb could act on.
     NothingTo(&'static str),
 }
@@ -77,9 +100,11 @@ const HELP: &str = "\
 | Comment | Does |
 | --- | --- |
 | `stackhook plan [STACK…]` | plans again |
-| `stackhook apply [STACK…]` | applies before the merge; afterwards, confirms what waits or retries what failed |
+| `stackhook apply [STACK…]` | applies before the merge; afterwards, confirms what waits or retries what failed. `--emergency REASON` passes a freeze, window or hold, on record |
 | `stackhook cancel [STACK…]` | stops a run as safely as its engine allows |
 | `stackhook unlock [STACK…]` | gives up this request's holds |
+| `stackhook rollback [STACK…]` | on a merged request whose apply is the latest: applies what was there before, and pins it |
+| `stackhook redeploy STACK…` | deploys again although nothing in Git changed |
 | `stackhook help` | lists these |
 
 `STACK` is a name, `name@target` or a glob.";
@@ -92,6 +117,16 @@ impl Answer {
             Self::Help => HELP.to_owned(),
             Self::Planning(ids) => format!("Planning {}.", names(ids)),
             Self::Applying(ids) => format!("Applying {}.", names(ids)),
+            Self::Deferred(ids, wait) => {
+                format!("Confirmed {}. The apply {}.", names(ids), wait.describe(code, sigil))
+            }
+            Self::RollingBack(ids) => format!(
+                "Rolling back {}. The pin lasts until a commit changes the stack.",
+                names(ids)
+            ),
+            Self::Redeploying(ids) => format!("Redeploying {}.", names(ids)),
+            Self::Healing(ids) => format!("Healing {}.", names(ids)),
+            Self::Ended(stages) => ended(stages, sigil),
             Self::Cancelling(ids) => format!("Cancelling {}.", names(ids)),
             Self::Unlocked(ids) => {
                 format!(
@@ -115,8 +150,29 @@ impl Answer {
     }
 }
 
+/// The worst first, and the cause of the first failure.
+fn ended(stages: &[(InstanceId, Stage)], sigil: char) -> String {
+    const LINES: usize = 20;
+    let mut stages: Vec<_> = stages.iter().collect();
+    stages.sort_by_key(|(_, stage)| stage);
+    let line = |(id, stage): &&(InstanceId, Stage)| {
+        format!("- {}: {}", code(id.label()), stage.describe(code, sigil))
+    };
+    let mut lines: Vec<_> = stages.iter().take(LINES).map(line).collect();
+    lines.extend((stages.len() > LINES).then(|| format!("- and {} more", stages.len() - LINES)));
+    if let Some((_, Stage::Failed(cause))) = stages.first() {
+        lines.push(format!("\n{}", quoted(&cut(cause, 1000))));
+    }
+    if stages.iter().any(|(_, stage)| matches!(stage, Stage::Gated(_))) {
+        let place = "The plan is in stackhook's comment above or on the branch's issue. Confirm it there.";
+        lines.push(format!("\n{place}"));
+    }
+    lines.join("\n")
+}
+
 impl Refusal {
-    fn markdown(&self, sigil: char) -> String {
+    /// The refusal as Markdown. `sigil` precedes a request's number.
+    pub fn markdown(&self, sigil: char) -> String {
         let name = |id: &InstanceId| code(id.label());
         let hint = |nearest: &Option<String>| {
             nearest.as_deref().map(|n| format!(" Did you mean {}?", code(n))).unwrap_or_default()
@@ -132,6 +188,31 @@ impl Refusal {
                 format!("{} is an unknown option. Name the stacks after the command.", code(option))
             }
             Self::Mistake(Mistake::TooLong) => "the command is too long. Use a glob.".into(),
+            Self::Mistake(Mistake::NoReason) => "write the reason after `--emergency`.".into(),
+            Self::Mistake(Mistake::NoStack) => "name the stacks to redeploy.".into(),
+            Self::Deferred(id, wait) => format!(
+                "{} {}. Ask again then, or pass a hotfix with `--emergency REASON`.",
+                name(id),
+                wait.describe(code, sigil)
+            ),
+            Self::NotMergedYet(verb) => format!(
+                "`{verb}` is for merged requests. `unlock` takes back what this one has applied."
+            ),
+            Self::NotLatest => "no stack was last changed by a request merged here. Comment on \
+                                the request that changed it last, or run `stackhook rollback \
+                                STACK` from the command line."
+                .into(),
+            Self::NothingBefore(id) => {
+                format!("no earlier deployment of {} is known. Revert the change.", name(id))
+            }
+            Self::NotLive(id) => format!(
+                "{} is not as its branch says. Let its apply end, or retry it with `stackhook \
+                 apply` where it is shown.",
+                name(id)
+            ),
+            Self::SeveralBranches => {
+                "these stacks follow different branches. Name one target at a time.".into()
+            }
             Self::NoSuchStack(NoSuchStack { pattern, nearest }) => {
                 format!("no stack in this run matches {}.{}", code(pattern), hint(nearest))
             }
@@ -177,7 +258,7 @@ impl Refusal {
             Self::Uninvited => "a fork's request needs a `stackhook plan` first.".into(),
             Self::Broken => "the config has errors. Fix them first.".into(),
             Self::Closed => "this request is closed.".into(),
-            Self::Merged => "this change is merged. Only `apply` and `cancel` work now.".into(),
+            Self::Merged => "this is for open requests. `stackhook help` lists the rest.".into(),
         };
         format!("Refused: {reason}")
     }

@@ -190,6 +190,10 @@ impl Report<'_> {
             Subject::Apply if any(Stage::is_bad) => {
                 "Push a fix, or comment `stackhook apply` to try again.\n\n"
             }
+            Subject::Apply if any(Stage::is_deferred) => {
+                "It goes ahead by itself. A hotfix passes with `stackhook apply --emergency \
+                 REASON`.\n\n"
+            }
             Subject::Plan if any(|stage| *stage == Stage::Applied) => {
                 "This request holds what it applied until it is merged, closed or unlocked.\n\n"
             }

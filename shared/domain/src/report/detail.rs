@@ -4,7 +4,7 @@ use super::text::{Block, cut, one_line};
 use crate::plan::{Action, Data, Difference, Plan, Value, Verb};
 
 /// A plan as a `diff` block. With `value_limit` 0 it lists the actions alone.
-pub(super) fn diff(plan: &Plan, value_limit: usize) -> Block {
+pub fn diff(plan: &Plan, value_limit: usize) -> Block {
     let mut block = Block::default();
     for action in &plan.actions {
         let mark = match action.verb {

@@ -4,10 +4,12 @@ use std::fmt::Write as _;
 
 use serde::{Deserialize, Serialize};
 
-use super::detail::value;
+use super::detail::{diff, value};
+use super::row::{Gate, Wait};
 use super::text::{cell, code, count, cut, quoted, some_of};
 use crate::drift::{Change, Drift};
 use crate::ids::InstanceId;
+use crate::plan::Plan;
 
 /// The start of the issue's text.
 pub const MARKER: &str = "<!-- stackhook drift -->";
@@ -22,6 +24,66 @@ pub struct Finding {
     pub instance: InstanceId,
     /// What differs; or why the check failed.
     pub result: Result<Drift, String>,
+    /// Under `drift: heal`, why the drift is still there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heal: Option<Healing>,
+}
+
+/// Where the heal of an instance that has drifted stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Healing {
+    /// It is running, or its result is being checked.
+    Underway,
+    /// It goes on by itself when this is over.
+    Waiting(Wait),
+    /// It waits for `stackhook apply` on the issue.
+    Gated {
+        /// Why.
+        gate: Gate,
+        /// What it would do.
+        plan: Plan,
+    },
+    /// The instance's last apply did not succeed, so there is no good state to put back.
+    Unsettled,
+    /// It failed, for this cause.
+    Failed(String),
+    /// It ran, and the next check still found drift.
+    Ineffective,
+    /// These were healed three times within a day, so it has stopped.
+    Fight(Vec<String>),
+}
+
+impl Healing {
+    /// A sentence. `quote` makes a name safe for where it goes; `sigil` precedes a request.
+    pub fn describe(&self, quote: fn(&str) -> String, sigil: char) -> String {
+        let listed = |paths: &[String]| {
+            let more = if paths.len() > 5 { " and more" } else { "" };
+            paths.iter().take(5).map(|path| quote(path)).collect::<Vec<_>>().join(", ") + more
+        };
+        let confirm = format!("Comment {} on the drift issue to go ahead", quote("stackhook apply"));
+        match self {
+            Self::Underway => "It is being healed.".into(),
+            Self::Waiting(wait) => format!("The heal {}.", wait.describe(quote, sigil)),
+            Self::Gated { gate: Gate::Ignored(paths), .. } => format!(
+                "The heal would also undo {}, which {} covers. {confirm}.",
+                listed(paths),
+                quote("ignore_drift")
+            ),
+            Self::Gated { .. } => {
+                format!("The rule {} holds the heal back. {confirm}.", quote("confirm"))
+            }
+            Self::Unsettled => "It is not healed, because its last apply did not succeed.".into(),
+            Self::Failed(cause) => format!("The heal failed: {}", quote(cause)),
+            Self::Ineffective => "It was healed, and the check afterwards still found this.".into(),
+            Self::Fight(paths) => format!(
+                "stackhook is in a fight with something else, and has stopped: it healed {} three \
+                 times within a day. Stop the other side, or use {}.",
+                listed(paths),
+                quote("ignore_drift")
+            ),
+        }
+    }
 }
 
 impl Finding {
@@ -32,7 +94,7 @@ impl Finding {
 }
 
 /// The issue's text, in at most `limit` bytes.
-pub fn issue(findings: &[&Finding], limit: usize) -> String {
+pub fn issue(findings: &[&Finding], limit: usize, sigil: char) -> String {
     let findings: Vec<_> = findings.iter().filter(|finding| finding.needs_attention()).collect();
     let failed = findings.iter().filter(|finding| finding.result.is_err()).count();
     let mut text = format!("{MARKER}\n");
@@ -51,7 +113,7 @@ pub fn issue(findings: &[&Finding], limit: usize) -> String {
     );
     let mut left_out = 0;
     for finding in findings {
-        let section = section(finding);
+        let section = section(finding, sigil);
         if text.len() + section.len() + 200 <= limit {
             text += &section;
         } else {
@@ -64,7 +126,8 @@ pub fn issue(findings: &[&Finding], limit: usize) -> String {
     text
 }
 
-fn section(finding: &Finding) -> String {
+/// The part of the issue that is about one instance.
+pub fn section(finding: &Finding, sigil: char) -> String {
     const LINES: usize = 50;
     let mut text = format!("### {}\n\n", code(finding.instance.label()));
     let drift = match &finding.result {
@@ -98,6 +161,16 @@ fn section(finding: &Finding) -> String {
     if !drift.unchecked.is_empty() {
         let names = some_of(drift.unchecked.iter().map(String::as_str), 10);
         _ = writeln!(text, "\nCould not be checked: {names}.");
+    }
+    match &finding.heal {
+        None => {}
+        Some(Healing::Failed(cause)) => {
+            _ = write!(text, "\nThe heal failed:\n\n{}", quoted(&cut(cause, 1000)));
+        }
+        Some(heal) => _ = writeln!(text, "\n{}", heal.describe(code, sigil)),
+    }
+    if let Some(Healing::Gated { plan, .. }) = &finding.heal {
+        _ = write!(text, "\n{}", diff(plan, 80).fenced("diff"));
     }
     text + "\n"
 }

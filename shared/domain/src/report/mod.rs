@@ -14,8 +14,9 @@ mod summary;
 pub mod text;
 
 pub use comment::{MARKER, Report, Subject, broken, fork_note};
+pub use detail::diff;
 pub use row::{Gate, Row, Stage, Wait};
-pub use summary::{Standing, Summary};
+pub use summary::{Standing, Summary, totals};
 
 #[cfg(test)]
 mod tests;

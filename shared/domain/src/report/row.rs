@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::InstanceId;
+use crate::ids::{InstanceId, Sha};
 use crate::plan::Plan;
+use crate::time::Timestamp;
 
 /// One instance, as a report shows it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +49,8 @@ pub enum Stage {
     Applied,
     /// Its inputs are those that are applied already.
     UpToDate,
+    /// A rollback put back what this commit deployed, until another commit changes it.
+    Pinned(Sha),
 }
 
 /// Why an apply waits for a command.
@@ -64,6 +67,8 @@ pub enum Gate {
     Adoption,
     /// The `for_each` that made it matches nothing any more.
     Vanished,
+    /// A heal would also undo these, which `ignore_drift` covers.
+    Ignored(Vec<String>),
 }
 
 /// What an instance waits for.
@@ -72,6 +77,10 @@ pub enum Gate {
 pub enum Wait {
     /// The end of this request's hold on it, or on an upstream.
     Hold(u64),
+    /// The end of the freeze that has this reason.
+    Freeze(String),
+    /// Its window, which opens at this time. `None` if its windows are never open together.
+    Window(Option<Timestamp>),
     /// A commit that fixes the errors of the branch's head.
     Repair,
     /// An upstream that another branch has yet to deploy.
@@ -80,6 +89,8 @@ pub enum Wait {
     RequestAhead(u64),
     /// An apply from this branch.
     BranchAhead(String),
+    /// A heal.
+    HealAhead,
     /// These checks on its commit.
     Checks(Vec<String>),
     /// Another instance of the run.
@@ -95,7 +106,7 @@ pub enum Wait {
 impl Stage {
     /// Whether it is over, and as it should be.
     pub fn is_good(&self) -> bool {
-        matches!(self, Self::Planned | Self::Kept | Self::Applied | Self::UpToDate)
+        matches!(self, Self::Planned | Self::Kept | Self::Applied | Self::UpToDate | Self::Pinned(_))
     }
 
     /// Whether it is over, and not as it should be.
@@ -105,10 +116,16 @@ impl Stage {
 
     /// Whether it waits for something that may take days.
     pub fn is_parked(&self) -> bool {
-        matches!(
-            self,
-            Self::Gated(_) | Self::Waiting(Wait::Hold(_) | Wait::Repair | Wait::OtherBranch(_))
-        )
+        self.is_deferred()
+            || matches!(
+                self,
+                Self::Gated(_) | Self::Waiting(Wait::Hold(_) | Wait::Repair | Wait::OtherBranch(_))
+            )
+    }
+
+    /// Whether it waits for a freeze to end or a window to open.
+    pub fn is_deferred(&self) -> bool {
+        matches!(self, Self::Waiting(Wait::Freeze(_) | Wait::Window(_)))
     }
 
     /// Whether something is being done about it right now.
@@ -139,6 +156,7 @@ impl Stage {
             Self::Kept => "removed from the config: kept as it is, and no longer managed".into(),
             Self::Applied => "applied".into(),
             Self::UpToDate => "up to date".into(),
+            Self::Pinned(commit) => format!("rolled back, and pinned to {}", quote(commit.short())),
         }
     }
 }
@@ -154,14 +172,20 @@ impl std::fmt::Display for Gate {
             Self::Unshown(_) => f.write_str("no request showed this, so confirm it"),
             Self::Adoption => f.write_str("it exists already, and adopting it would change it"),
             Self::Vanished => f.write_str("its for_each matches nothing, so confirm the removal"),
+            Self::Ignored(_) => f.write_str("it would also undo what ignore_drift covers"),
         }
     }
 }
 
 impl Wait {
-    fn describe(&self, quote: fn(&str) -> String, sigil: char) -> String {
+    /// A few words, as for [`Stage::describe`].
+    pub fn describe(&self, quote: fn(&str) -> String, sigil: char) -> String {
         match self {
             Self::Hold(number) => format!("waits for the hold of {sigil}{number} to end"),
+            Self::Freeze(reason) => format!("waits for the freeze to end: {}", quote(reason)),
+            Self::Window(Some(opens)) => format!("waits for its window at {}", minute(*opens)),
+            Self::Window(None) => "waits for its window: the last two commits' never meet".into(),
+            Self::HealAhead => "queued behind a heal".into(),
             Self::Repair => "waits for the branch's errors to be fixed".into(),
             Self::OtherBranch(upstream) => {
                 format!("waits for {}, which follows another branch", quote(upstream.label()))
@@ -177,4 +201,10 @@ impl Wait {
             Self::Turn => "queued".into(),
         }
     }
+}
+
+fn minute(time: Timestamp) -> String {
+    let second = i64::try_from(time.seconds()).ok();
+    let time = second.and_then(|second| jiff::Timestamp::from_second(second).ok());
+    time.map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()).unwrap_or_default()
 }

@@ -74,11 +74,16 @@ fn success_line(rows: &[Row]) -> String {
     if kept > 0 {
         parts.push(format!("{} removed from the config and kept", count(kept, "instance")));
     }
+    let mut pinned = rows.iter().filter(|row| matches!(row.stage, Stage::Pinned(_)));
+    if let Some(first) = pinned.next() {
+        // It goes first, since forges cut the line short.
+        parts.insert(0, line_for(first, pinned.count(), '#'));
+    }
     if parts.is_empty() { "No changes".into() } else { parts.join("; ") }
 }
 
 /// `1 create, 2 updates`, over all of `plans`.
-pub(super) fn totals<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> String {
+pub fn totals<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> String {
     let mut verbs = BTreeMap::<Verb, usize>::new();
     let (mut deleted, mut recreated, mut changed) = (0, 0, false);
     for plan in plans {

@@ -164,9 +164,12 @@ proptest! {
         let change = Change::Modified(vec![Property { path: name.clone(), expected, actual }]);
         let resources = vec![Drifted { name: name.clone(), resource_type: name.clone(), change }];
         let result = Ok(Drift { resources, unchecked: vec![name.clone()] });
-        let finding = drift::Finding { instance: InstanceId::of(&name, "default"), result };
+        let gate = Gate::Ignored(vec![name.clone()]);
+        let heal = Some(drift::Healing::Gated { gate, plan: rows[0].plan.clone().unwrap() });
+        rows.push(Row { stage: Stage::Waiting(Wait::Freeze(name.clone())), ..row("s", Vec::new()) });
+        let finding = drift::Finding { instance: InstanceId::of(&name, "default"), result, heal };
 
-        for (text, columns) in [(fitted(&rows, LIMIT).0, 3), (drift::issue(&[&finding], LIMIT), 4)] {
+        for (text, columns) in [(fitted(&rows, LIMIT).0, 3), (drift::issue(&[&finding], LIMIT, '#'), 4)] {
             let prose = prose(text.split_once('\n').unwrap().1);
             for live in ["@all", "/merge", "#1", "-->"] {
                 prop_assert!(!prose.contains(live), "{live} is live in {text}");

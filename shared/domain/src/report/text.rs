@@ -54,6 +54,11 @@ impl Block {
         self.0.is_empty()
     }
 
+    /// Its lines, for where there is no Markdown.
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        self.0.lines()
+    }
+
     /// The block, highlighted as `language`.
     pub fn fenced(&self, language: &str) -> String {
         format!("```{language}\n{}```\n", self.0)
