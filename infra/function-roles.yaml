@@ -114,7 +114,14 @@ Resources:
                 Resource: !Ref TableArn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "review#*", "scan#*", "watch#*", "budget#*", "instance#*", "plan#*", "apply#*", "herald#*"]
+                    dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "review#*", "scan#*", "preview#*", "watch#*", "budget#*", "instance#*", "plan#*", "apply#*", "herald#*"]
+              # No function can lift a freeze.
+              - Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !Ref TableArn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["freeze#*"]
               # Without this, a missing object reads as 403.
               - Effect: Allow
                 Action: s3:ListBucket
@@ -213,6 +220,12 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: ["apply#*", "instance#*", "herald#*"]
+              - Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !Ref TableArn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["freeze#*"]
               # Without this, a missing object reads as 403.
               - Effect: Allow
                 Action: s3:ListBucket

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use stackhook_domain::drift::{Change, Drift};
+use stackhook_domain::ids::InstanceId;
 use stackhook_domain::plan::Value;
 use stackhook_domain::report::drift::Finding;
 use stackhook_driver::operator::{self, ScanProgress};
@@ -68,6 +69,8 @@ struct Row<'a> {
     differences: Vec<Difference<'a>>,
     unchecked: &'a [String],
     error: Option<&'a str>,
+    /// Under `drift: heal`, why the drift is still there.
+    heal: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -82,7 +85,7 @@ struct Difference<'a> {
 }
 
 pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
-    let (checked, findings) = block_on(scan(dir, options))?;
+    let (checked, findings, healed) = block_on(scan(dir, options))?;
     let rows: Vec<_> = findings.iter().map(Row::of).collect();
     let number = |verdict| rows.iter().filter(|row| row.state == verdict).count();
     let (drifted, failed) = (number(Verdict::Drifted), number(Verdict::Failed));
@@ -96,11 +99,20 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
                 &cells,
             )?;
         }
-        let found = if drifted == 0 { "no drift".to_owned() } else { format!("{drifted} drifted") };
+        let found = match (drifted, healed.len()) {
+            (0, 0) => "no drift".to_owned(),
+            (0, healed) => format!("no drift left, {healed} healed"),
+            (_, 0) => format!("{drifted} drifted"),
+            (_, healed) => format!("{drifted} drifted, {healed} healed"),
+        };
         output::print(&format!("Checked {}: {found}.\n", counted(checked, "instance")))?;
     }
+    healed.iter().for_each(|instance| output::note(&format!("healed {}", instance.label())));
     for (finding, row) in findings.iter().zip(&rows) {
         let name = finding.instance.label();
+        if let Some(heal) = &row.heal {
+            output::note(&format!("{name}: {heal}"));
+        }
         if let Some(cause) = row.error {
             output::note(&format!("{name} could not be checked: {cause}"));
         } else if !row.unchecked.is_empty() {
@@ -111,8 +123,9 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
     Ok(if drifted > 0 { ExitCode::from(DRIFTED) } else { ExitCode::SUCCESS })
 }
 
-/// Starts a scan and waits for it. Gives how many instances it checked, and what it found.
-async fn scan(dir: &Path, options: &Options) -> Result<(usize, Vec<Finding>)> {
+/// Starts a scan and waits for it. Gives how many instances it checked, what it found, and
+/// what it healed.
+async fn scan(dir: &Path, options: &Options) -> Result<(usize, Vec<Finding>, Vec<InstanceId>)> {
     let installation = Installation::find(dir, &options.choice).await?;
     installation.branches().await?;
     let Installation { platform, repo, .. } = &installation;
@@ -121,7 +134,9 @@ async fn scan(dir: &Path, options: &Options) -> Result<(usize, Vec<Finding>)> {
     let mut told = (start, None);
     loop {
         let (checked, left) = match operator::scan_progress(platform, repo, ticket).await? {
-            ScanProgress::Ended { checked, findings } => return Ok((checked, findings)),
+            ScanProgress::Ended { checked, findings, healed } => {
+                return Ok((checked, findings, healed));
+            }
             ScanProgress::Running { checked, left } => (checked, left),
         };
         ensure!(
@@ -149,6 +164,7 @@ impl<'a> Row<'a> {
             differences: drift.map(differences).unwrap_or_default(),
             unchecked: drift.map_or(&[], |drift| &drift.unchecked),
             error: finding.result.as_ref().err().map(String::as_str),
+            heal: finding.heal.as_ref().map(|heal| heal.describe(str::to_owned, '#')),
         }
     }
 

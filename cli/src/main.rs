@@ -3,6 +3,8 @@
 mod affected;
 mod check;
 mod drift;
+mod errand;
+mod freeze;
 mod history;
 mod installation;
 mod listing;
@@ -10,6 +12,8 @@ mod logs;
 mod offline;
 mod origin;
 mod output;
+mod redeploy;
+mod rollback;
 mod stacks;
 mod status;
 mod unlock;
@@ -49,6 +53,14 @@ enum Verb {
     Unlock(unlock::Options),
     /// Scan an installation's instances for drift, and wait for the result
     Drift(drift::Options),
+    /// Put back what a stack was before its last change, and pin it there
+    Rollback(rollback::Options),
+    /// Deploy a stack again although nothing in Git changed
+    Redeploy(redeploy::Options),
+    /// Stop applies and heals, until a thaw
+    Freeze(freeze::FreezeOptions),
+    /// Lift a freeze
+    Thaw(freeze::ThawOptions),
 }
 
 fn main() -> ExitCode {
@@ -62,6 +74,10 @@ fn main() -> ExitCode {
         Verb::Logs(options) => logs::run(&dir, &options),
         Verb::Unlock(options) => unlock::run(&dir, &options),
         Verb::Drift(options) => drift::run(&dir, &options),
+        Verb::Rollback(options) => rollback::run(&dir, &options),
+        Verb::Redeploy(options) => redeploy::run(&dir, &options),
+        Verb::Freeze(options) => freeze::freeze(&dir, &options),
+        Verb::Thaw(options) => freeze::thaw(&dir, &options),
     };
     result.unwrap_or_else(|error| {
         output::error(&error);

@@ -64,7 +64,8 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn tell(text: &str) {
+/// Writes to standard error as it is.
+pub(crate) fn tell(text: &str) {
     // There is nowhere left to report that standard error is closed.
     let _ = anstream::stderr().write_all(text.as_bytes());
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use stackhook_domain::plan::Outputs;
 use stackhook_domain::report::Stage;
+use stackhook_domain::time::Timestamp;
 use stackhook_driver::operator::{BranchStatus, InstanceStatus};
 
 use crate::drift::Verdict;
@@ -40,6 +41,23 @@ struct Row<'a> {
     held_by: Option<u64>,
     locked: bool,
     drift: Option<Verdict>,
+    pin: Option<Pin<'a>>,
+    freeze: Option<Freeze<'a>>,
+}
+
+#[derive(Serialize)]
+struct Pin<'a> {
+    commit: &'a str,
+    since: Option<jiff::Timestamp>,
+    by: Option<&'a str>,
+    reason: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Freeze<'a> {
+    since: Option<jiff::Timestamp>,
+    by: &'a str,
+    reason: &'a str,
 }
 
 pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
@@ -67,7 +85,6 @@ impl<'a> Row<'a> {
     fn of(branch: &'a BranchStatus, status: &'a InstanceStatus) -> Self {
         let InstanceStatus { instance, identity, stage, deployed, .. } = status;
         let (deployed, state) = (deployed.as_ref(), state(stage));
-        let second = deployed.and_then(|deployed| i64::try_from(deployed.at.seconds()).ok());
         Self {
             name: instance.stack(),
             target: instance.target(),
@@ -77,23 +94,33 @@ impl<'a> Row<'a> {
             region: identity.region(),
             physical_name: identity.name(),
             state,
-            detail: match stage {
-                Stage::Failed(cause) => format!("failed: {cause}"),
-                stage => stage.describe(str::to_owned, '#'),
-            },
+            detail: detail(stage),
             commit: deployed.map(|deployed| deployed.commit.as_str()),
-            applied_at: second.and_then(|second| jiff::Timestamp::from_second(second).ok()),
+            applied_at: deployed.and_then(|deployed| moment(deployed.at)),
             outputs: deployed.map(|deployed| &deployed.outputs),
             log: deployed.map(|deployed| deployed.result.as_str()),
             held_by: status.held_by,
             locked: status.locked,
             drift: status.drift.as_ref().filter(|found| found.needs_attention()).map(Verdict::of),
+            pin: status.pin.as_ref().map(|pin| Pin {
+                commit: pin.commit.as_str(),
+                since: moment(pin.since),
+                by: pin.trail.asked_by.as_deref(),
+                reason: pin.trail.reason.as_deref(),
+            }),
+            freeze: status.freeze.as_ref().map(|freeze| Freeze {
+                since: moment(freeze.since),
+                by: &freeze.by,
+                reason: &freeze.reason,
+            }),
         }
     }
 
     fn cells(&self) -> [String; 6] {
         let remarks = [
             Some(self.detail.clone()),
+            self.pin.as_ref().map(|pin| format!("pinned to {}", short(pin.commit))),
+            self.freeze.as_ref().map(|freeze| format!("frozen: {}", freeze.reason)),
             self.held_by.map(|request| format!("held by #{request}")),
             self.drift.map(|verdict| verdict.words().to_owned()),
         ];
@@ -101,15 +128,31 @@ impl<'a> Row<'a> {
             self.name.to_owned(),
             self.target.to_owned(),
             self.branch.to_owned(),
-            self.commit.map_or("-", |commit| commit.get(..7).unwrap_or(commit)).to_owned(),
+            self.commit.map_or("-", short).to_owned(),
             self.applied_at.map_or("-".to_owned(), |at| at.to_string()),
             remarks.into_iter().flatten().collect::<Vec<_>>().join("; "),
         ]
     }
 }
 
+fn short(commit: &str) -> &str {
+    commit.get(..7).unwrap_or(commit)
+}
+
+fn moment(time: Timestamp) -> Option<jiff::Timestamp> {
+    jiff::Timestamp::from_second(i64::try_from(time.seconds()).ok()?).ok()
+}
+
+/// A stage for people, with its cause.
+pub(crate) fn detail(stage: &Stage) -> String {
+    match stage {
+        Stage::Failed(cause) => format!("failed: {cause}"),
+        stage => stage.describe(str::to_owned, '#'),
+    }
+}
+
 /// One of a few words that scripts can rely on.
-fn state(stage: &Stage) -> &'static str {
+pub(crate) fn state(stage: &Stage) -> &'static str {
     match stage {
         Stage::Failed(_) | Stage::Behind(_) => "failed",
         Stage::Cancelled => "cancelled",
@@ -117,6 +160,6 @@ fn state(stage: &Stage) -> &'static str {
         Stage::Gated(_) | Stage::Waiting(_) | Stage::Planned => "waiting",
         Stage::Planning(_) => "planning",
         Stage::Applying(_) => "applying",
-        Stage::Kept | Stage::Applied | Stage::UpToDate => "applied",
+        Stage::Kept | Stage::Applied | Stage::UpToDate | Stage::Pinned(_) => "applied",
     }
 }

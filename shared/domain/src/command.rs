@@ -46,7 +46,15 @@ pub enum Verb {
 
 impl Verb {
     /// Every verb, in the order of the help.
-    pub const ALL: [Self; 7] = [Self::Plan, Self::Apply, Self::Cancel, Self::Unlock, Self::Rollback, Self::Redeploy, Self::Help];
+    pub const ALL: [Self; 7] = [
+        Self::Plan,
+        Self::Apply,
+        Self::Cancel,
+        Self::Unlock,
+        Self::Rollback,
+        Self::Redeploy,
+        Self::Help,
+    ];
 
     /// The word that people type.
     pub fn word(self) -> &'static str {

@@ -34,6 +34,15 @@ pub(crate) struct InstanceRecord {
     pub hold: Option<Hold>,
     /// The operation that has the lock, then those that wait for it.
     pub queue: Vec<Claim>,
+    /// The branch's versions from before the deployment, latest first, for a rollback.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Version>,
+    /// Whether the deployment is a request's, and not known to be what it merged.
+    pub unmerged: bool,
+    /// The request behind the last change of its sources.
+    pub brought_by: Option<u64>,
+    /// Whether the last apply to begin was of a pin.
+    pub restored: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +61,13 @@ pub(crate) struct Version {
     pub desired: Stowed<Desired>,
 }
 
+impl Version {
+    /// The same, under the name that its instance has now.
+    pub(crate) fn renamed(&self, instance: &InstanceId) -> Self {
+        Self { instance: instance.clone(), ..self.clone() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Deployment {
     /// The object with its entry in the history.
@@ -68,8 +84,16 @@ pub(crate) struct Deployment {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Origin {
-    Branch { generation: u64 },
-    Request { number: u64 },
+    Branch {
+        generation: u64,
+    },
+    Request {
+        number: u64,
+    },
+    /// A scan, which found that what this apply left has drifted.
+    Heal {
+        of: OperationId,
+    },
 }
 
 /// A request's claim on an instance that it applies before merging.
@@ -127,8 +151,27 @@ impl InstanceRecord {
         self.deployment.as_ref().map(|deployment| &deployment.version).or(self.attempt.as_ref())
     }
 
+    /// The latest version of the branch that was live with other sources than `source`.
+    pub(crate) fn last_good_before(&self, source: Digest) -> Option<&Version> {
+        let live = self.deployment.as_ref().filter(|_| !self.unmerged).map(|it| &it.version);
+        live.into_iter().chain(&self.earlier).find(|version| version.source != source)
+    }
+
+    /// What a rollback goes to, unless it is told: one that did not succeed is tried again.
+    pub(crate) fn fallback(&self) -> Option<&Version> {
+        match &self.attempt {
+            Some(attempt) if self.restored => Some(attempt),
+            attempt => self.last_good_before(attempt.as_ref().or(self.last_version())?.source),
+        }
+    }
+
     pub(crate) fn output(&self, key: &str) -> Option<&String> {
         self.deployment.as_ref()?.outputs.get(key)
+    }
+
+    /// Whether nothing is about to change what is applied. A heal does not.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.queue.iter().all(|claim| claim.seen_as == Wait::HealAhead)
     }
 
     pub(crate) fn lock_holder(&self) -> Option<&Claim> {

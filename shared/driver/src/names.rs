@@ -18,6 +18,8 @@ pub(crate) enum RunId {
     /// A request's review environment.
     Review(Repo, u64),
     Scan(Repo),
+    /// The plans of a rollback, by their number.
+    Preview(Repo, u64),
     /// The notifications that have yet to be delivered.
     Herald(Repo),
 }
@@ -33,6 +35,7 @@ impl RunId {
             Self::Request(repo, number) => key(format!("request#{repo}"), number),
             Self::Review(repo, number) => key(format!("review#{repo}"), number),
             Self::Scan(repo) => key(format!("scan#{repo}"), "scan"),
+            Self::Preview(repo, number) => key(format!("preview#{repo}"), number),
             Self::Herald(repo) => key(format!("herald#{repo}"), "herald"),
         }
     }
@@ -44,6 +47,7 @@ impl RunId {
             "branch" => Some(Self::Branch(Repo::new(rest), key.name.clone())),
             "request" => Some(Self::Request(Repo::new(rest), key.name.parse().ok()?)),
             "review" => Some(Self::Review(Repo::new(rest), key.name.parse().ok()?)),
+            "preview" => Some(Self::Preview(Repo::new(rest), key.name.parse().ok()?)),
             "scan" => Some(Self::Scan(Repo::new(rest))),
             "herald" => Some(Self::Herald(Repo::new(rest))),
             _ => None,
@@ -54,6 +58,7 @@ impl RunId {
         let (Self::Repo(repo)
         | Self::Scan(repo)
         | Self::Herald(repo)
+        | Self::Preview(repo, _)
         | Self::Branch(repo, _)
         | Self::Request(repo, _)
         | Self::Review(repo, _)) = self;
@@ -135,6 +140,10 @@ pub(crate) fn watches(repo: &Repo) -> String {
 
 pub(crate) fn watch(repo: &Repo, request: u64) -> Key {
     key(watches(repo), request)
+}
+
+pub(crate) fn freezes(repo: &Repo) -> Key {
+    key(format!("freeze#{repo}"), "freezes")
 }
 
 pub(crate) fn budget(name: &str) -> Key {

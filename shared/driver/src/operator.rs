@@ -1,19 +1,29 @@
 //! What the command line reads of an installation, and asks of it.
 
+mod errands;
+mod freeze;
+
 use std::collections::BTreeMap;
 
+use stackhook_domain::command::{NoSuchStack, Selection};
 use stackhook_domain::ids::{Identity, InstanceId, Repo, Sha};
 use stackhook_domain::plan::Outputs;
-use stackhook_domain::problem::Problem;
+use stackhook_domain::problem::{Problem, quoted};
 use stackhook_domain::report::Stage;
 use stackhook_domain::report::drift::Finding;
+use stackhook_domain::rules::Freeze;
 use stackhook_domain::time::Timestamp;
 
+pub use self::errands::{
+    RollbackPlan, Ticket, plan_rollback, receipt, redeploy, roll_back, rollback_plans,
+};
+pub use self::freeze::{freeze, freezes, thaw};
 use crate::Platform;
 use crate::dispatch::branch;
 use crate::dispatch::scan::{self, Scan};
 pub use crate::dispatch::unlock::{Unlock, unlock};
 use crate::error::Error;
+use crate::history::{Found, Trail};
 use crate::instance::Instances;
 use crate::names::RunId;
 use crate::record::{notify, peek};
@@ -48,6 +58,21 @@ pub struct InstanceStatus {
     pub locked: bool,
     /// What the last drift scan found, if it is not simply in order.
     pub drift: Option<Finding>,
+    /// What stands in for the branch's sources.
+    pub pin: Option<Pinned>,
+    /// The latest freeze that covers it.
+    pub freeze: Option<Freeze>,
+}
+
+/// Stored sources that stand in for the branch's, until a commit changes the instance.
+#[derive(Clone, Debug)]
+pub struct Pinned {
+    /// The commit that they are from.
+    pub commit: Sha,
+    /// When it was asked for.
+    pub since: Timestamp,
+    /// Who asked, and why.
+    pub trail: Trail,
 }
 
 /// A successful apply.
@@ -79,6 +104,8 @@ pub enum ScanProgress {
         checked: usize,
         /// Those that are not simply in order.
         findings: Vec<Finding>,
+        /// Those that it healed, and then found in order.
+        healed: Vec<InstanceId>,
     },
 }
 
@@ -86,7 +113,7 @@ pub enum ScanProgress {
 pub async fn status(platform: &Platform, repo: &Repo) -> Result<Vec<BranchStatus>, Error> {
     let scan = peek::<Scan>(platform, &RunId::Scan(repo.clone()).key()).await?;
     let mut findings = scan.map(|scan| scan.findings).unwrap_or_default();
-    let mut branches = Vec::new();
+    let (freezes, mut branches) = (platform.freezes(repo).await?, Vec::new());
     for (name, branch) in branch::all(platform, repo).await? {
         let mut stages = BTreeMap::new();
         if let Some(basis) = &branch.basis {
@@ -117,6 +144,13 @@ pub async fn status(platform: &Platform, repo: &Repo) -> Result<Vec<BranchStatus
             });
             let (held_by, locked) = (record.held_by(repo), record.lock_holder().is_some());
             let drift = findings.remove(&identity);
+            let pin = branch.entries.get(&identity).and_then(|entry| entry.pin.as_ref());
+            let pin = pin.map(|pin| Pinned {
+                commit: pin.version.commit.clone(),
+                since: pin.since,
+                trail: pin.trail.clone(),
+            });
+            let freeze = freezes.of(&instance).cloned();
             instances.push(InstanceStatus {
                 instance,
                 identity,
@@ -125,12 +159,34 @@ pub async fn status(platform: &Platform, repo: &Repo) -> Result<Vec<BranchStatus
                 held_by,
                 locked,
                 drift,
+                pin,
+                freeze,
             });
         }
         instances.sort_by(|a, b| a.instance.cmp(&b.instance));
         branches.push(BranchStatus { name, head: branch.head, problems: branch.broken, instances });
     }
     Ok(branches)
+}
+
+/// The instances that `stacks` names, each with its branch.
+fn choose<'a>(
+    branches: &'a [BranchStatus],
+    stacks: &Selection,
+) -> Found<Vec<(&'a str, &'a InstanceStatus)>> {
+    if stacks.is_everything() {
+        return Err("name at least one stack".to_owned());
+    }
+    let all = branches.iter().flat_map(|branch| {
+        branch.instances.iter().map(|it| (&it.instance, (branch.name.as_str(), it)))
+    });
+    stacks.pick(all).map_err(|NoSuchStack { pattern, nearest }| {
+        let advice = match nearest {
+            Some(nearest) => format!("did you mean {}?", quoted(&nearest)),
+            None => "`stackhook status` lists them".to_owned(),
+        };
+        format!("no stack matches {}; {advice}", quoted(&pattern))
+    })
 }
 
 /// Starts a drift scan of `repo`, and returns the ticket for [`scan_progress`].
@@ -150,10 +206,9 @@ pub async fn scan_progress(
     let scan = peek::<Scan>(platform, &RunId::Scan(repo.clone()).key()).await?.unwrap_or_default();
     if scan.served.contains(&ticket) {
         let findings = scan.findings.into_values().collect();
-        return Ok(ScanProgress::Ended { checked: scan.checked, findings });
+        return Ok(ScanProgress::Ended { checked: scan.checked, findings, healed: scan.healed });
     }
-    let progress =
-        scan.current.map(|round| (round.checked, round.waiting.len() + round.checking.len()));
+    let progress = scan.current.map(|round| (round.checked, round.left()));
     let (checked, left) = progress.unwrap_or_default();
     Ok(ScanProgress::Running { checked, left })
 }

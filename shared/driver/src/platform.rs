@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use stackhook_domain::ids::Repo;
 use stackhook_domain::message::Message;
+use stackhook_domain::rules::Freezes;
 use stackhook_domain::time::Timestamp;
 
 use crate::error::Result;
 use crate::names;
 use crate::ports::clock::Clock;
 use crate::ports::store::{Delivery, Item, Key, Lane, Objects, Queue, Table};
+use crate::record::Snapshot;
 
 /// How often a conditional write is tried before the step gives up for now.
 pub(crate) const ATTEMPTS: u32 = 16;
@@ -34,6 +37,10 @@ impl Platform {
 
     pub(crate) async fn item(&self, key: &Key) -> Result<Option<Item>> {
         Ok(self.table.get(std::slice::from_ref(key)).await?.pop().flatten())
+    }
+
+    pub(crate) async fn freezes(&self, repo: &Repo) -> Result<Freezes> {
+        Ok(Snapshot::read(self, names::freezes(repo)).await?.value)
     }
 
     /// Sends hints to dispatch.

@@ -3,7 +3,9 @@
 use super::targets;
 use crate::pattern::Pattern;
 use crate::problem::{Problem, Problems, is_invisible, quoted};
-use crate::rules::{ApplyWhen, Confirm, DriftRule, People, Removed, Rule, RuleBook, Setting, Window};
+use crate::rules::{
+    ApplyWhen, Confirm, DriftRule, People, Removed, Rule, RuleBook, Setting, Window,
+};
 use crate::yaml::Node;
 
 type Reader = fn(&Node) -> Result<Setting, Problem>;

@@ -164,7 +164,8 @@ fn ended(stages: &[(InstanceId, Stage)], sigil: char) -> String {
         lines.push(format!("\n{}", quoted(&cut(cause, 1000))));
     }
     if stages.iter().any(|(_, stage)| matches!(stage, Stage::Gated(_))) {
-        let place = "The plan is in stackhook's comment above or on the branch's issue. Confirm it there.";
+        let place =
+            "The plan is in stackhook's comment above or on the branch's issue. Confirm it there.";
         lines.push(format!("\n{place}"));
     }
     lines.join("\n")

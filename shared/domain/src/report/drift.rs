@@ -61,7 +61,8 @@ impl Healing {
             let more = if paths.len() > 5 { " and more" } else { "" };
             paths.iter().take(5).map(|path| quote(path)).collect::<Vec<_>>().join(", ") + more
         };
-        let confirm = format!("Comment {} on the drift issue to go ahead", quote("stackhook apply"));
+        let confirm =
+            format!("Comment {} on the drift issue to go ahead", quote("stackhook apply"));
         match self {
             Self::Underway => "It is being healed.".into(),
             Self::Waiting(wait) => format!("The heal {}.", wait.describe(quote, sigil)),

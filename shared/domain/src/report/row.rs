@@ -106,7 +106,10 @@ pub enum Wait {
 impl Stage {
     /// Whether it is over, and as it should be.
     pub fn is_good(&self) -> bool {
-        matches!(self, Self::Planned | Self::Kept | Self::Applied | Self::UpToDate | Self::Pinned(_))
+        matches!(
+            self,
+            Self::Planned | Self::Kept | Self::Applied | Self::UpToDate | Self::Pinned(_)
+        )
     }
 
     /// Whether it is over, and not as it should be.

@@ -58,7 +58,8 @@ impl Schedule {
     fn next(&self, time: Timestamp) -> Option<Timestamp> {
         let minute = i64::try_from(time.0 / MINUTE * MINUTE).ok()?;
         let from = jiff::Timestamp::from_millisecond(minute).ok()?;
-        let found = self.cron.find_next_occurrence(&from.to_zoned_datetime(self.zone.clone()), true);
+        let found =
+            self.cron.find_next_occurrence(&from.to_zoned_datetime(self.zone.clone()), true);
         u64::try_from(found.ok()?.timestamp().as_millisecond()).ok().map(Timestamp)
     }
 }
@@ -68,7 +69,8 @@ pub(super) fn opening(windows: &[Window], now: Timestamp) -> Option<Timestamp> {
     let schedules: Vec<_> = windows.iter().map(|it| it.schedule().ok()).collect::<Option<_>>()?;
     let mut time = now;
     for _ in 0..MOST_TURNS {
-        let latest = schedules.iter().try_fold(time, |latest, it| Some(latest.max(it.next(time)?)))?;
+        let latest =
+            schedules.iter().try_fold(time, |latest, it| Some(latest.max(it.next(time)?)))?;
         if latest == time {
             return Some(time);
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use stackhook_domain::ids::{Identity, Repo};
+use stackhook_domain::report::Wait;
 use stackhook_domain::time::Timestamp;
 
 use super::library::Library;
@@ -14,6 +15,8 @@ use crate::record::Next;
 
 /// How long a run waits for a message that should come, before the scheduler sends one.
 const PATIENCE: Duration = Duration::from_secs(45);
+/// A thaw wakes those who wait for it. This is for when that message is lost.
+const FREEZE_CHECK: Duration = Duration::from_secs(5 * 60);
 
 pub(super) struct Context<'a> {
     pub platform: &'a Platform,
@@ -65,6 +68,15 @@ impl Timers {
     /// Come back at `time`.
     pub(super) fn at(&mut self, time: impl Into<Option<Timestamp>>) {
         self.at = self.at.into_iter().chain(time.into()).min();
+    }
+
+    /// Come back when `wait` may be over, if it is for a freeze or a window.
+    pub(super) fn await_end_of(&mut self, wait: &Wait, now: Timestamp) {
+        match wait {
+            Wait::Freeze(_) => self.at(now + FREEZE_CHECK),
+            Wait::Window(opens) => self.at(*opens),
+            _ => {}
+        }
     }
 
     /// A message is on its way, if `expected`.

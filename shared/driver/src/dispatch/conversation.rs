@@ -113,6 +113,7 @@ impl Replies {
         let kind = match answer {
             Answer::NotMerged(_) => "merge after",
             Answer::Outdated(_) => "stop after",
+            Answer::Ended(_) => "result of",
             _ => "answer to",
         };
         let marker = format!("<!-- {kind} {} -->", cue.comment);

@@ -58,6 +58,8 @@ pub(crate) enum Subject {
     Wanted { commit: Sha, values: Values },
     /// The instance as it was deployed.
     Deployed(Version),
+    /// The sources that were once deployed, with these values.
+    Restored { version: Version, values: Values },
 }
 
 /// Where the instances of [`Subject::Wanted`] come from.
@@ -241,9 +243,10 @@ fn working(id: OperationId, note: Option<String>) -> Stage {
     }
 }
 
-/// Applies, plans and drift checks have slots of their own, so that none delays another.
+/// Applies, plans, drift checks and heals have slots of their own, so that none delays another.
 fn pool(identity: &Identity, task: &Task) -> String {
     let kind = match task {
+        Task::Change(permit) if permit.terms.mode == Mode::Heal => "heals",
         Task::Change(_) => "applies",
         Task::Read { purpose: Purpose::CheckDrift, .. } => "scans",
         Task::Read { .. } => "plans",
@@ -254,6 +257,7 @@ fn pool(identity: &Identity, task: &Task) -> String {
 fn cap(cx: &Context<'_>, pool: &str) -> usize {
     let cap = match pool.split('/').next() {
         Some("applies") => cx.settings.max_applies,
+        Some("heals") => cx.settings.max_applies / 4,
         Some("scans") => cx.settings.max_plans / 2,
         _ => cx.settings.max_plans,
     };
@@ -268,6 +272,13 @@ async fn order(
 ) -> Result<std::result::Result<Order, String>> {
     let version = match &assignment.subject {
         Subject::Deployed(version) => version.clone(),
+        Subject::Restored { version, values } => {
+            let desired =
+                Desired { values: values.clone(), ..version.desired.load(cx.platform).await? };
+            let desired =
+                Stowed::new(cx.platform, &desired, |d| names::desired(cx.repo(), d)).await?;
+            Version { desired, ..version.clone() }
+        }
         Subject::Wanted { commit, values } => {
             let found = origin.and_then(|o| Some((o.workspace.by_identity(identity)?, o.commits)));
             let Some((instance, commits)) = found else {
@@ -287,10 +298,10 @@ async fn order(
     };
     let random = || cx.platform.clock.random().to_be_bytes();
     let token = Hasher::new("operation").field(identity.as_str()).field(random()).field(random());
-    let id = match assignment.task {
-        Task::Read { .. } => OperationId::Plan(token.finish()),
-        Task::Change(_) => OperationId::Apply(token.finish()),
+    let (id, mode) = match &assignment.task {
+        Task::Read { .. } => (OperationId::Plan(token.finish()), Mode::Change),
+        Task::Change(permit) => (OperationId::Apply(token.finish()), permit.terms.mode),
     };
     let (run, identity, task) = (cx.run.clone(), identity.clone(), assignment.task.clone());
-    Ok(Ok(Order { id, run, identity, version, task, mode: Mode::Change }))
+    Ok(Ok(Order { id, run, identity, version, task, mode }))
 }

@@ -28,6 +28,22 @@ pub(super) fn values(
     Values(instance.references.iter().filter_map(|r| Some((r.clone(), supply(r)?))).collect())
 }
 
+/// Stored values with today's outputs. An output that is gone keeps its stored value.
+pub(crate) fn restated(
+    stored: &Values,
+    output: impl Fn(&InstanceId, &str) -> Option<String>,
+) -> Values {
+    let mut values = stored.clone();
+    for (reference, supplied) in &mut values.0 {
+        if let Reference::Output { instance, key } = reference
+            && let Some(value) = output(instance, key)
+        {
+            *supplied = Supplied::Known(value);
+        }
+    }
+    values
+}
+
 /// The upstreams whose outputs `instance` refers to.
 pub(super) fn referred(instance: &Instance) -> impl Iterator<Item = &InstanceId> {
     instance.references.iter().filter_map(|reference| match reference {
@@ -66,6 +82,11 @@ pub(super) fn missing(values: &Values) -> Option<String> {
 ///
 /// An output counts by where its stack lives, so renaming an entry deploys nothing.
 pub(super) fn digest(workspace: &Workspace, instance: &Instance, values: &Values) -> Digest {
+    digest_of(workspace, instance.source, values)
+}
+
+/// The input digest for sources that need not be the workspace's.
+pub(super) fn digest_of(workspace: &Workspace, source: Digest, values: &Values) -> Digest {
     let mut outputs = Vec::new();
     for (reference, supplied) in &values.0 {
         if let Reference::Output { instance, key } = reference {
@@ -80,6 +101,6 @@ pub(super) fn digest(workspace: &Workspace, instance: &Instance, values: &Values
         }
     }
     outputs.sort_unstable();
-    let start = Hasher::new("input 1").field(instance.source);
+    let start = Hasher::new("input 1").field(source);
     outputs.iter().flatten().fold(start, Hasher::field).finish()
 }

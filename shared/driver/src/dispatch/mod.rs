@@ -9,9 +9,10 @@ mod context;
 mod conversation;
 mod crew;
 mod holds;
-mod inputs;
+pub(crate) mod inputs;
 pub(crate) mod ledger;
 mod library;
+pub(crate) mod preview;
 mod repo;
 mod request;
 mod review;
@@ -110,7 +111,8 @@ impl Dispatcher {
                     let run = branch::Run::new(self, repo.clone(), key.name);
                     self.step(run, &[branch::Notice::Comment { issue }], deadline).await?;
                 }
-                Ok(())
+                self.step(scan::Run::new(self, repo), &[scan::Notice::Comment { issue }], deadline)
+                    .await
             }
             Message::MergeQueue { repo, commit, .. } => {
                 let notice = repo::Notice::MergeQueue(commit);
@@ -149,6 +151,7 @@ impl Dispatcher {
                     .instrument(span)
                     .await
             }
+            RunId::Preview(..) => self.step(preview::Run::new(self, run), &[], deadline).await,
             RunId::Branch(repo, name) => {
                 self.step(branch::Run::new(self, repo, name), &[], deadline).await
             }

@@ -13,6 +13,7 @@ use super::branch::{self, Branch};
 use super::context::Context;
 use super::library::Reading;
 use super::request::{self, RequestRecord};
+use super::scan::{self, Scan};
 use super::statuses::{Address, PLAN, Statuses, Verdict};
 use crate::Platform;
 use crate::error::Result;
@@ -121,6 +122,8 @@ async fn pass_on(cx: &Context<'_>, activity: &Activity) -> Result<()> {
                 for (key, _) in platform.table.list(&names::branches(repo)).await? {
                     notify::<Branch>(platform, &key, branch::Notice::Comment { issue }).await?;
                 }
+                let key = RunId::Scan(repo.clone()).key();
+                notify::<Scan>(platform, &key, scan::Notice::Comment { issue }).await?;
             }
         }
     }

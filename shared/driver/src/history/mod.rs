@@ -14,8 +14,7 @@ use stackhook_domain::plan::{Outputs, Plan};
 use stackhook_domain::time::Timestamp;
 
 pub use self::log::{Log, LogState, Run, locate, log};
-#[allow(unused_imports)]
-pub(crate) use self::reading::{Past, deployed};
+pub(crate) use self::reading::deployed;
 pub use self::reading::{Query, entries, entry};
 use crate::Platform;
 use crate::error::Result;

@@ -122,19 +122,17 @@ pub(crate) struct Past {
     pub run: Digest,
     pub identity: Identity,
     pub version: Version,
-    pub input: Digest,
 }
 
 /// What the run `run` deployed.
-#[allow(dead_code)]
 pub(crate) async fn deployed(platform: &Platform, repo: &Repo, run: &str) -> Result<Found<Past>> {
     Ok(entry(platform, repo, run).await?.and_then(|entry| match entry {
         Entry {
             id,
             verdict: Verdict::Succeeded,
-            operation: Some(Deed { identity, version, input: Some(input), .. }),
+            operation: Some(Deed { identity, version, input: Some(_), .. }),
             ..
-        } => Ok(Past { run: id, identity, version, input }),
+        } => Ok(Past { run: id, identity, version }),
         Entry { id, trail, verdict, .. } => Err(format!(
             "the run {id} ({}, {}) left nothing deployed; choose an apply that succeeded",
             trail.kind.word(),

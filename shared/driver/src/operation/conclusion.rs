@@ -189,7 +189,11 @@ impl Conclusion {
         let name = order.id.result(order.run.repo());
         if !matches!(
             self.ending,
-            Ending::UpToDate | Ending::Stopped | Ending::Outdated | Ending::Held(_)
+            Ending::UpToDate
+                | Ending::Stopped
+                | Ending::Outdated
+                | Ending::Held(_)
+                | Ending::Deferred(_)
         ) {
             let account = Account {
                 instance: &order.version.instance,

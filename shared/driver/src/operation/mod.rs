@@ -13,12 +13,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
-use stackhook_domain::drift::Drift;
+use stackhook_domain::drift::{Drift, Spared};
 use stackhook_domain::ids::Identity;
 use stackhook_domain::plan::Plan;
 use stackhook_domain::report::{Gate, Wait};
 use stackhook_domain::risk::Shown;
-use stackhook_domain::rules::Confirm;
+use stackhook_domain::rules::{Confirm, Window};
 use stackhook_domain::time::Timestamp;
 
 pub use worker::{Worker, WorkerSettings};
@@ -71,6 +71,25 @@ pub(crate) struct Permit {
     pub adopt: bool,
     /// A gate that has not been passed. The operation may then only find that nothing changes.
     pub gate: Option<Gate>,
+    #[serde(default)]
+    pub terms: Terms,
+}
+
+/// When an apply may start, and how it differs from an ordinary one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Terms {
+    pub mode: Mode,
+    /// It takes the lock only while these are open.
+    pub windows: Vec<Window>,
+    /// Whether it passes freezes and windows.
+    pub urgent: bool,
+    /// Whether it ends a request's hold, in place of waiting for it.
+    pub breaks_hold: bool,
+    /// Whether its version is a pin's.
+    pub pinned: bool,
+    /// What a heal must leave alone.
+    pub spared: Spared,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -161,16 +180,19 @@ pub(crate) enum Ending {
     /// What the order rests on is no longer true. Nothing was changed.
     Outdated,
     Stopped,
-    /// It was deployed, and `verify` found it unhealthy.
-    Unhealthy {
-        cause: String,
-        plan: Plan,
-        roll_back: bool,
-    },
     Failed {
         cause: String,
         plan: Option<Plan>,
     },
+    /// The plan was carried out, and `verify` then failed. It is a failure.
+    Unhealthy {
+        cause: String,
+        plan: Plan,
+        /// Whether the last good deployment is to be put back.
+        roll_back: bool,
+    },
+    /// A freeze or a window stands in the way. Nothing was changed.
+    Deferred(Wait),
 }
 
 impl Record for Operation {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use stackhook_domain::plan::Plan;
+use stackhook_domain::report::Wait;
 use stackhook_domain::time::Timestamp;
 
 use super::conclusion::Conclusion;
@@ -162,7 +163,9 @@ impl<'a> Stint<'a> {
         let record = &instance.value;
         let (stage, flow) = if ahead.is_some() {
             (Stage::Queued(ahead), Flow::Pause(Next::By(self.platform.now() + QUEUE_CHECK)))
-        } else if let Some(ending) = judge::obstacle(record, &self.order, permit) {
+        } else if let Some(ending) = judge::obstacle(record, &self.order, permit)
+            .or_else(|| judge::outside_window(permit, self.platform.now()))
+        {
             return Ok(ending.into());
         } else {
             let memo = record.deployment.as_ref().map(|deployment| deployment.memo.clone());
@@ -322,7 +325,7 @@ impl<'a> Stint<'a> {
         let withdrawn = match &permit {
             _ if stopped => Ending::Stopped,
             None => Ending::Planned(plan),
-            Some(permit) => match judge::gate(&plan, permit, managed) {
+            Some(permit) => match judge::gate(&plan, &self.order, permit, managed) {
                 Some(gate) => Ending::Unconfirmed { plan, gate },
                 None => return self.begin_executing(plan, permit).await,
             },
@@ -356,9 +359,12 @@ impl<'a> Stint<'a> {
     }
 
     async fn try_to_begin(&mut self, plan: &Plan, permit: &Permit) -> Result<Written> {
-        let mut instance = self.instance().await?;
-        // A hold may have been taken or given up while the plan was made.
-        if let Some(ending) = judge::obstacle(&instance.value, &self.order, permit) {
+        let freezes = self.platform.freezes(self.order.run.repo());
+        let (mut instance, freezes) = futures::try_join!(self.instance(), freezes)?;
+        let freeze = freezes.of(&self.order.version.instance).filter(|_| !permit.terms.urgent);
+        let frozen = freeze.map(|freeze| Ending::Deferred(Wait::Freeze(freeze.reason.clone())));
+        // A hold or a freeze may have come or gone while the plan was made.
+        if let Some(ending) = judge::obstacle(&instance.value, &self.order, permit).or(frozen) {
             self.set_phase(Phase::Withdrawing(ending));
             return self.record.save_with(&[]).await;
         }

@@ -13,8 +13,29 @@ use crate::tools::checkout;
 
 const ROLES: &str = "infra/function-roles.yaml";
 
-/// For each function whose role has the condition, how its partition keys may start.
-pub(super) struct LeadingKeys(BTreeMap<String, Vec<String>>);
+/// For each function whose role has the condition, the partitions that it may reach.
+pub(super) struct LeadingKeys(BTreeMap<String, Vec<Reach>>);
+
+struct Reach {
+    /// How the partition keys start.
+    start: String,
+    /// The one action that is allowed there, if its statement lists no more.
+    only: Option<String>,
+}
+
+impl Reach {
+    fn all_of(statement: &Node) -> Option<Vec<Self>> {
+        let condition = statement.get("Condition")?.get("ForAllValues:StringLike")?;
+        let patterns = condition.get("dynamodb:LeadingKeys")?.as_list()?;
+        let only = statement.get("Action")?.as_str().and_then(|it| it.strip_prefix("dynamodb:"));
+        let starts = patterns.iter().filter_map(|pattern| pattern.as_str()?.strip_suffix('*'));
+        Some(starts.map(|start| Self { start: start.into(), only: only.map(Into::into) }).collect())
+    }
+
+    fn allows(&self, action: &str, key: &str) -> bool {
+        key.starts_with(&self.start) && self.only.as_ref().is_none_or(|only| only == action)
+    }
+}
 
 impl LeadingKeys {
     pub(super) fn of_the_template() -> Result<Self> {
@@ -24,22 +45,19 @@ impl LeadingKeys {
         let starts_by_function = resources.iter().filter_map(|role| {
             let policy = role.value.get("Properties")?.get("Policies")?.as_list()?.first()?;
             let statements = policy.get("PolicyDocument")?.get("Statement")?.as_list()?;
-            let patterns = statements.iter().find_map(|statement| {
-                let condition = statement.get("Condition")?.get("ForAllValues:StringLike")?;
-                condition.get("dynamodb:LeadingKeys")?.as_list()
-            })?;
-            let starts = patterns.iter().filter_map(|pattern| pattern.as_str()?.strip_suffix('*'));
-            Some((policy.get("PolicyName")?.as_str()?.into(), starts.map(Into::into).collect()))
+            let reaches: Vec<_> = statements.iter().filter_map(Reach::all_of).flatten().collect();
+            let function = policy.get("PolicyName")?.as_str()?.into();
+            (!reaches.is_empty()).then_some((function, reaches))
         });
         Ok(Self(starts_by_function.collect()))
     }
 
     pub(super) fn refusal(&self, call: &Call, request: &Request) -> Option<Answer> {
         let function = call.function.as_ref().filter(|_| call.service == "dynamodb")?;
-        let starts = self.0.get(function)?;
+        let reaches = self.0.get(function)?;
         let body = serde_json::from_slice(&request.body).ok()?;
         let keys = partition_keys(&body);
-        let key = keys.iter().find(|key| !starts.iter().any(|start| key.starts_with(start)))?;
+        let key = keys.iter().find(|key| !reaches.iter().any(|it| it.allows(&call.action, key)))?;
         let why = format!("{ROLES} does not let {function} reach the partition {key}");
         let protocol = request.protocol(&call.service);
         Some(Answer::error(protocol, &call.service, 400, "AccessDeniedException", &why))

@@ -10,7 +10,7 @@ use stackhook_domain::time::Timestamp;
 use stackhook_domain::workspace::{Input, Instance, Workspace};
 
 use super::Branch;
-use super::entry::{Cause, Consent, Entry, Goal, State};
+use super::entry::{Cause, Consent, Entry, Goal, Intent, State};
 use crate::dispatch::charter::Charter;
 use crate::dispatch::ledger::{Ledger, Line, upstreams};
 
@@ -82,7 +82,8 @@ impl Branch {
                 self.change(identity, &instance.id, rules(), &inputs, differs, step);
                 reached.insert(&instance.id, inputs);
             } else if let Some(entry) = self.entries.get_mut(identity) {
-                entry.rules = entry.rules.strictest(&instance.rules);
+                entry.rules =
+                    Rules { windows: rules().windows, ..entry.rules.strictest(&instance.rules) };
                 // A commit that only corrects who may act must be able to free what waits for them.
                 let before = step.charters.first().map(|charter| charter.rules_for(&instance.id));
                 if before.is_some_and(|before| before != instance.rules) {
@@ -161,7 +162,11 @@ impl Branch {
         }
         let fresh = || Entry::new(id.clone(), step.head, step.now, rules.clone());
         let entry = self.entries.entry(identity.clone()).or_insert_with(fresh);
-        entry.rules = entry.rules.strictest(&rules);
+        // Windows that piled up might never be open together.
+        entry.rules = Rules { windows: rules.windows.clone(), ..entry.rules.strictest(&rules) };
+        if own || !entry.is_rolling_back() {
+            entry.intent = Intent { redeploy: entry.intent.redeploy && !own, ..Intent::default() };
+        }
         entry.consent = Consent::None;
         entry.change.since = step.now;
         entry.change.inputs.extend(inputs.iter().cloned());
@@ -170,7 +175,7 @@ impl Branch {
         }
         if own {
             (entry.cause, entry.change.commit) = (Cause::Changed, step.head.clone());
-            entry.last = None;
+            (entry.last, entry.pin) = (None, None);
             entry.set_plan(None);
         }
         entry
@@ -179,7 +184,18 @@ impl Branch {
     /// Drops the entries that are live. Should one change again, its past allows nothing more.
     pub(super) fn forget_live(&mut self) {
         self.record_results();
-        self.entries.retain(|_, entry| !entry.is_live());
+        self.entries.retain(|_, entry| !entry.is_live() || entry.pin.is_some());
+        let Some(basis) = &self.basis else { return };
+        for entry in self.entries.values_mut().filter(|entry| entry.is_live()) {
+            let (instance, rules) = (&entry.instance, basis.charter.rules_for(&entry.instance));
+            *entry = Entry {
+                position: entry.position,
+                first: std::mem::take(&mut entry.first),
+                state: entry.state.clone(),
+                pin: entry.pin.take(),
+                ..Entry::new(instance.clone(), &basis.commit, entry.change.since, rules)
+            };
+        }
     }
 
     /// A commit that changes no instance is a way to try again.
@@ -219,7 +235,7 @@ impl Branch {
                     || Entry::new(instance.id.clone(), &commit, now, instance.rules.clone());
                 let entry = self.entries.entry(identity.clone()).or_insert_with(fresh);
                 if entry.is_live() {
-                    *entry = fresh();
+                    *entry = Entry { pin: entry.pin.take(), ..fresh() };
                 }
                 entry.place(workspace, instance, position);
                 entry.state = State::Undecided;

@@ -9,16 +9,18 @@ use stackhook_domain::report::{Gate, Stage};
 use stackhook_domain::risk::Shown;
 
 use super::entry::{Consent, Entry, Outcome, State};
+use super::gates::Gatekeeper;
 use super::{Branch, Run};
 use crate::dispatch::access::Access;
 use crate::dispatch::conversation::{Instruction, vet};
 use crate::error::Result;
+use crate::history::Kind;
 use crate::operation::Signal;
 use crate::ports::forge::ForgeError;
 
 const INSTRUCTIONS_KEPT: usize = 100;
 
-type Judged<T> = std::result::Result<T, Refusal>;
+pub(super) type Judged<T> = std::result::Result<T, Refusal>;
 
 impl Run<'_> {
     /// Carries out the commands that are new, and says whether there were any.
@@ -57,7 +59,10 @@ impl Run<'_> {
     ) -> Result<Judged<Answer>> {
         let verb = instruction.command.verb;
         let chosen = match verb {
-            Verb::Apply if !state.broken.is_empty() => Err(Refusal::Broken),
+            Verb::Rollback | Verb::Redeploy => return self.take_errand(state, instruction).await,
+            Verb::Apply if !state.broken.is_empty() => {
+                state.select(instruction, Entry::is_rolling_back).or(Err(Refusal::Broken))
+            }
             Verb::Apply => state.select(instruction, |entry| !entry.is_live()),
             Verb::Cancel => {
                 state.select(instruction, |entry| !entry.is_live() && !entry.has_failed())
@@ -85,6 +90,10 @@ impl Run<'_> {
             Ok(consents) => consents,
             Err(refusal) => return Ok(Err(refusal)),
         };
+        let (mut keeper, mut wait) = (Gatekeeper::default(), None);
+        for entry in entries.iter().filter(|_| instruction.command.emergency.is_none()) {
+            wait = wait.or(keeper.restraint(self, entry).await?);
+        }
         for (identity, consent) in chosen.iter().zip(consents) {
             state
                 .entries
@@ -95,7 +104,10 @@ impl Run<'_> {
             let now = self.cx.now();
             state.audiences.entry(number).and_modify(|audience| audience.merged.board.restart(now));
         }
-        Ok(Ok(Answer::Applying(names)))
+        Ok(Ok(match wait {
+            Some(wait) => Answer::Deferred(names, wait),
+            None => Answer::Applying(names),
+        }))
     }
 
     /// What the writer's `stackhook apply` amounts to for each of `chosen`.
@@ -203,6 +215,7 @@ impl Branch {
         let Some(entry) = self.entries.get_mut(identity) else { return };
         self.crew.signal(identity, Signal::Cancel);
         entry.last = Some((entry.asked, Outcome::Cancelled));
+        entry.intent.end_emergency();
         // An operation says itself how it ended.
         if entry.state != State::Running {
             entry.state = State::Resting(Stage::Cancelled);
@@ -211,13 +224,24 @@ impl Branch {
 }
 
 impl Entry {
-    fn has_failed(&self) -> bool {
+    pub(super) fn has_failed(&self) -> bool {
         matches!(self.state, State::Resting(Stage::Failed(_) | Stage::Cancelled))
     }
 
     /// Passes the gates, confirms the plan that the writer could read, and tries again.
     fn allow(&mut self, consent: Consent, instruction: &Instruction) {
         self.consent = self.consent.max(consent);
+        if self.rests_on_pin() {
+            // Only a pin over a failure can be chosen, and this tries the branch's change again.
+            self.pin = None;
+        }
+        if let Some(reason) = &instruction.command.emergency {
+            let trail = &mut self.intent.trail;
+            (trail.asked_by, trail.reason) =
+                (Some(instruction.user.login.clone()), Some(reason.clone()));
+            trail.kind = if self.intent.restores { Kind::Rollback } else { Kind::Emergency };
+            self.intent.emergency = true;
+        }
         let cue = instruction.cue;
         let was_read =
             self.displayed.iter().any(|&(at, time)| at == cue.thread && cue.follows(time));

@@ -16,16 +16,18 @@ use crate::dispatch::context::{Timers, look_again};
 use crate::dispatch::crew::{Assignment, Origin, Subject};
 use crate::dispatch::inputs;
 use crate::dispatch::ledger::ancestors;
-use crate::dispatch::sequence::{Progress, blocked_by, blocked_targets};
 use crate::error::Result;
+use crate::history::Trail;
 use crate::instance::{self, InstanceRecord, Instances, Owner};
 use crate::names;
-use crate::operation::{Permit, Task};
-use crate::ports::engine::Purpose;
+use crate::operation::{Permit, Task, Terms};
+use crate::ports::engine::{Mode, Purpose};
 use crate::record::update;
 
 /// What an instance's record says of it.
 enum Need {
+    /// It is as it should be.
+    Nothing,
     Rest(Stage),
     /// It is to be left as it is, with no owner.
     Disown,
@@ -45,12 +47,10 @@ impl Run<'_> {
     pub(super) async fn advance(&self, state: &mut Branch, timers: &mut Timers) -> Result<()> {
         let mut keeper = Gatekeeper::default();
         loop {
-            let undecided = state
-                .entries
-                .values()
-                .any(|e| !matches!(e.state, State::Running | State::Resting(_)));
-            let may_start = state.broken.is_empty() && state.expected.is_none();
-            let basis = state.basis.clone().filter(|_| undecided && may_start);
+            let undecided = (state.entries.values()).any(|e| {
+                state.may_start(e) && !matches!(e.state, State::Running | State::Resting(_))
+            });
+            let basis = state.basis.clone().filter(|_| undecided);
             let workspace = match &basis {
                 Some(basis) => self.workspace(state, basis, timers).await?,
                 None => None,
@@ -61,7 +61,9 @@ impl Run<'_> {
                 self.decide(state, &setting, &mut keeper, timers).await?;
                 ready.extend(state.entries.iter().filter_map(
                     |(identity, entry)| match &entry.state {
-                        State::Ready(assignment) => Some((entry.position, (identity, assignment))),
+                        State::Ready(assignment) if state.may_start(entry) => {
+                            Some((entry.position, (identity, assignment)))
+                        }
                         _ => None,
                     },
                 ));
@@ -112,7 +114,9 @@ impl Run<'_> {
         let (mut seen, mut checks) = (BTreeSet::new(), Checks::default());
         loop {
             let mut free = state.sort_out_blocked(setting.basis);
-            free.retain(|identity| seen.insert(identity.clone()));
+            let may_start =
+                |id: &Identity| state.entries.get(id).is_some_and(|e| state.may_start(e));
+            free.retain(|identity| may_start(identity) && seen.insert(identity.clone()));
             if free.is_empty() {
                 return Ok(());
             }
@@ -125,26 +129,31 @@ impl Run<'_> {
                 let Some(entry) = state.entries.get(&identity) else { continue };
                 let need = self.need(&identity, entry, setting, &records);
                 let gate = match need {
-                    Need::Rest(_) => None,
+                    Need::Nothing | Need::Rest(_) => None,
                     Need::Disown => entry.vanished().then_some(Gate::Vanished),
                     Need::Work(..) => keeper.gate(self, state, setting.workspace, entry).await?,
                 };
                 let (asked, next) = match need {
-                    Need::Rest(stage) => (None, State::Resting(stage)),
-                    Need::Disown => (None, self.disown(&identity, entry, gate).await?),
+                    Need::Nothing => (None, None),
+                    Need::Rest(stage) => (None, Some(State::Resting(stage))),
+                    Need::Disown => (None, Some(self.disown(&identity, entry, gate).await?)),
                     Need::Work(input, subject) => {
-                        let job =
-                            Job { entry, record: records.get(&identity), input, subject, gate };
-                        (input, self.work(&identity, job, setting, &mut checks).await?)
+                        let (record, request) =
+                            (records.get(&identity), state.request_behind(&identity));
+                        let restraint = keeper.restraint(self, entry).await?;
+                        let job = Job { entry, record, input, subject, gate, restraint, request };
+                        (input, Some(self.work(&identity, job, setting, &mut checks).await?))
                     }
                 };
-                if let State::Polling(_, since) = next {
+                if let Some(State::Polling(_, since)) = next {
                     timers.at(look_again(self.cx.now(), since));
                 }
-                state
-                    .entries
-                    .entry(identity)
-                    .and_modify(|entry| (entry.asked, entry.state) = (asked, next));
+                let Some(entry) = state.entries.get_mut(&identity) else { continue };
+                entry.asked = asked;
+                entry.state = next.unwrap_or_else(|| State::Resting(entry.arrive()));
+                if entry.has_failed() {
+                    entry.intent.end_emergency();
+                }
             }
         }
     }
@@ -159,11 +168,13 @@ impl Run<'_> {
         let (repo, record) = (self.cx.repo(), records.get(identity));
         let instance =
             setting.workspace.by_identity(identity).filter(|_| entry.goal == Goal::Present);
+        let dependent = instance.filter(|_| !entry.is_rolling_back());
         let upstreams =
-            instance.map(|instance| ancestors(setting.workspace, instance)).unwrap_or_default();
+            dependent.map(|instance| ancestors(setting.workspace, instance)).unwrap_or_default();
         let identities =
             [identity].into_iter().chain(upstreams.iter().map(|upstream| &upstream.identity));
-        if let Some(request) = identities.filter_map(|id| records.get(id).held_by(repo)).next() {
+        let mut holders = identities.filter_map(|id| records.get(id).held_by(repo));
+        if let Some(request) = holders.next().filter(|_| !entry.intent.emergency) {
             // When the hold ends, the instance and its dependents are rechecked anyway.
             let waits = entry.cause == Cause::Changed;
             return Need::Rest(if waits {
@@ -179,7 +190,7 @@ impl Run<'_> {
             return match version {
                 Some(version) if deletes => Need::Work(None, Subject::Deployed(version.clone())),
                 Some(_) => Need::Disown,
-                None => Need::Rest(entry.live_stage()),
+                None => Need::Nothing,
             };
         };
         self.need_of_present(instance, entry, setting, records)
@@ -209,16 +220,31 @@ impl Run<'_> {
         }
         let output =
             |upstream: &_, key: &_| inputs::deployed(records, self.cx.repo(), upstream, key);
-        let values = inputs::values(workspace, instance, &entry.change.commit, None, output);
+        // A redeploy keeps the commit, which may name an image.
+        let deployed = record.deployment.as_ref().map(|deployment| &deployment.version);
+        let again = deployed.filter(|it| entry.intent.redeploy && it.source == instance.source);
+        let stored = entry.pin.as_ref().map(|pin| &pin.version).or(again);
+        let commit = stored.map_or(&entry.change.commit, |version| &version.commit);
+        let values = match &entry.pin {
+            Some(pin) => inputs::restated(&pin.values, |id, key| {
+                records.get(&workspace.get(id)?.identity).output(key).cloned()
+            }),
+            None => inputs::values(workspace, instance, commit, None, output),
+        };
         if let Some(cause) = inputs::missing(&values) {
             return Need::Rest(Stage::Failed(cause));
         }
-        let input = inputs::digest(workspace, instance, &values);
+        let source = stored.map_or(instance.source, |version| version.source);
+        let input = inputs::digest_of(workspace, source, &values);
         let ours = record.is_owned_by(self.cx.repo(), &self.name);
-        if ours && record.applied == Some(input) && record.queue.is_empty() {
-            return Need::Rest(entry.live_stage());
+        if ours && record.applied == Some(input) && record.is_at_rest() && !entry.intent.redeploy {
+            return Need::Nothing;
         }
-        Need::Work(Some(input), Subject::Wanted { commit: entry.change.commit.clone(), values })
+        let subject = match stored {
+            Some(version) => Subject::Restored { version: version.renamed(&instance.id), values },
+            None => Subject::Wanted { commit: commit.clone(), values },
+        };
+        Need::Work(Some(input), subject)
     }
 
     async fn work(
@@ -228,7 +254,7 @@ impl Run<'_> {
         setting: &Setting<'_>,
         checks: &mut Checks,
     ) -> Result<State> {
-        let Job { entry, record, input, subject, gate } = job;
+        let Job { entry, record, input, subject, gate, restraint, request } = job;
         let last = entry
             .last
             .as_ref()
@@ -259,7 +285,11 @@ impl Run<'_> {
             }
             _ => {}
         }
-        let instance = setting.workspace.by_identity(identity).filter(|_| input.is_some());
+        if let Some(wait) = restraint {
+            return rest(Stage::Waiting(wait));
+        }
+        let is_new = matches!(subject, Subject::Wanted { .. });
+        let instance = setting.workspace.by_identity(identity).filter(|_| is_new);
         let wait_for = instance.and_then(|instance| instance.wait_for.as_ref());
         let since = if let State::Polling(_, since) = entry.state { since } else { self.cx.now() };
         match checks
@@ -271,7 +301,10 @@ impl Run<'_> {
             Clearance::Clear => {}
         }
         let permit = Permit {
-            trail: Default::default(),
+            trail: Trail {
+                request: entry.intent.trail.request.or(request),
+                ..entry.intent.trail.clone()
+            },
             owner: self.owner(entry),
             origin: instance::Origin::Branch { generation: setting.generation },
             input,
@@ -280,6 +313,7 @@ impl Run<'_> {
             shown: entry.shown.clone(),
             adopt: entry.consent != Consent::None && !entry.shown.is_empty(),
             gate,
+            terms: entry.terms(),
         };
         Ok(State::Ready(Assignment { task: Task::Change(Box::new(permit)), subject }))
     }
@@ -322,72 +356,24 @@ struct Job<'a> {
     input: Option<Digest>,
     subject: Subject,
     gate: Option<Gate>,
+    restraint: Option<Wait>,
+    /// The merged request that it comes from.
+    request: Option<u64>,
 }
 
 impl Entry {
-    fn live_stage(&self) -> Stage {
-        if matches!(self.last, Some((_, Outcome::Applied))) {
-            Stage::Applied
-        } else {
-            Stage::UpToDate
+    fn terms(&self) -> Terms {
+        Terms {
+            mode: if self.intent.redeploy { Mode::Redeploy } else { Mode::Change },
+            windows: self.rules.windows.clone(),
+            urgent: self.intent.is_urgent(),
+            breaks_hold: self.intent.emergency,
+            pinned: self.pin.is_some(),
+            ..Terms::default()
         }
     }
 
     pub(super) fn vanished(&self) -> bool {
         self.goal == Goal::Absent { vanished: true } && self.consent == Consent::None
-    }
-}
-
-impl Branch {
-    /// Says what each undecided entry waits for within the run, and returns those that wait for
-    /// nothing. One entry's wait can change another's, so it goes on until none does.
-    fn sort_out_blocked(&mut self, basis: &Basis) -> Vec<Identity> {
-        let mut free = Vec::new();
-        for _ in 0..2 * self.entries.len() + 2 {
-            let progress = |identity: &Identity| {
-                let entry = self.entries.get(identity)?;
-                Some((
-                    &entry.instance,
-                    Progress::of(&entry.instance, &entry.stage(identity, &self.crew)),
-                ))
-            };
-            // A removal waits for what depended on it, which may be on a later target.
-            let counted = self.entries.iter().filter(|(_, entry)| entry.goal == Goal::Present);
-            let mut all: Vec<_> = counted.filter_map(|(identity, _)| progress(identity)).collect();
-            all.extend(self.entries.values().map(|entry| (&entry.instance, Progress::Live)));
-            let targets = blocked_targets(&basis.charter, all);
-            let open = self.ordered().into_iter().filter(|(_, entry)| {
-                matches!(
-                    entry.state,
-                    State::Undecided | State::Blocked(_) | State::Polling(..) | State::Ready(_)
-                )
-            });
-            let verdict = |(identity, entry): (&Identity, &Entry)| {
-                let blocked = blocked_by(entry.first.iter().filter_map(progress));
-                let blocked = blocked.or_else(|| targets.get(entry.instance.target()).cloned());
-                let busy = self.crew.has(identity).then(|| self.crew.stage(identity));
-                (identity.clone(), busy.or(blocked))
-            };
-            let mut changed = false;
-            free.clear();
-            for (identity, blocked) in open.map(verdict).collect::<Vec<_>>() {
-                let Some(entry) = self.entries.get_mut(&identity) else { continue };
-                let next = match (blocked, &entry.state) {
-                    (Some(stage), _) => State::Blocked(stage),
-                    (None, State::Ready(_)) => continue,
-                    (None, State::Blocked(_)) => State::Undecided,
-                    (None, _) => {
-                        free.push(identity);
-                        continue;
-                    }
-                };
-                changed |= entry.state != next;
-                entry.state = next;
-            }
-            if !changed {
-                break;
-            }
-        }
-        free
     }
 }

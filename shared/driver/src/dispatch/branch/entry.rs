@@ -13,7 +13,9 @@ use stackhook_domain::time::Timestamp;
 use stackhook_domain::workspace::Input;
 
 use super::Branch;
+use super::pins::Pin;
 use crate::dispatch::crew::{Assignment, Crew};
+use crate::history::Trail;
 use crate::operation::{Ending, Signal};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,6 +40,42 @@ pub(crate) struct Entry {
     /// Where and since when people can read that plan, by the forge's clock.
     pub(super) displayed: Vec<(Thread, Timestamp)>,
     pub(super) state: State,
+    /// While it has one, the entry stays also when it is live.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pin: Option<Box<Pin>>,
+    #[serde(default, skip_serializing_if = "Intent::is_none")]
+    pub(super) intent: Intent,
+}
+
+/// What a command wants of its next apply. It ends when that is live, or a commit overtakes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Intent {
+    /// It is rolled back, or follows an upstream that is.
+    pub restores: bool,
+    /// It is deployed even if its inputs are the applied ones.
+    pub redeploy: bool,
+    /// It passes a freeze, a window or a hold.
+    pub emergency: bool,
+    pub trail: Trail,
+}
+
+impl Intent {
+    fn is_none(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whether it passes freezes and windows.
+    pub(super) fn is_urgent(&self) -> bool {
+        self.restores || self.emergency
+    }
+
+    /// An emergency is for one attempt.
+    pub(super) fn end_emergency(&mut self) {
+        if std::mem::take(&mut self.emergency) && !self.restores && !self.redeploy {
+            self.trail = Trail::default();
+        }
+    }
 }
 
 /// Why it is in the run. Later variants weigh more.
@@ -129,7 +167,38 @@ impl Entry {
             plan: None,
             displayed: Vec::new(),
             state: State::Undecided,
+            pin: None,
+            intent: Intent::default(),
         }
+    }
+
+    /// Notes that it was seen to be live, and says where it stands then.
+    pub(super) fn arrive(&mut self) -> Stage {
+        self.intent = Intent::default();
+        self.pin.take_if(|pin| pin.is_moot());
+        match &mut self.pin {
+            Some(pin) => {
+                pin.settled = true;
+                pin.stage()
+            }
+            None if matches!(self.last, Some((_, Outcome::Applied))) => Stage::Applied,
+            None => Stage::UpToDate,
+        }
+    }
+
+    pub(super) fn rests_on_pin(&self) -> bool {
+        let stage = self.pin.as_ref().filter(|pin| pin.settled).map(|pin| pin.stage());
+        stage.is_some_and(|stage| self.state == State::Resting(stage))
+    }
+
+    /// Whether a rollback is putting its pin in place.
+    pub(super) fn is_rolling_back(&self) -> bool {
+        self.pin.as_ref().is_some_and(|pin| !pin.settled)
+    }
+
+    /// Why its last operation failed.
+    pub(super) fn failure(&self) -> Option<&str> {
+        if let Some((_, Outcome::Failed(cause))) = &self.last { Some(cause) } else { None }
     }
 
     pub(crate) fn stage(&self, identity: &Identity, crew: &Crew) -> Stage {
@@ -166,8 +235,11 @@ impl Branch {
         let (outcome, plan) = match ending {
             Ending::Planned(plan) => (Some(Outcome::Previewed), Some(plan)),
             Ending::Unconfirmed { plan, gate } => (Some(Outcome::Unconfirmed(gate)), Some(plan)),
-            Ending::Unhealthy { cause, plan, .. } => (Some(Outcome::Failed(cause)), Some(plan)),
             Ending::Failed { cause, plan } => (Some(Outcome::Failed(cause)), plan),
+            Ending::Unhealthy { cause, plan, roll_back } => {
+                self.unhealthy.extend(roll_back.then(|| identity.clone()));
+                (Some(Outcome::Failed(cause)), Some(plan))
+            }
             Ending::Applied { plan, outputs_changed: changed } => {
                 outputs_changed = changed;
                 (Some(Outcome::Applied), Some(plan))
@@ -175,13 +247,14 @@ impl Branch {
             // A cancel is noted when it is given.
             _ => (None, None),
         };
-        if current {
-            let applied = outcome == Some(Outcome::Applied);
-            entry.state = if applied { State::Resting(Stage::Applied) } else { State::Undecided };
-        }
+        let applied = outcome == Some(Outcome::Applied);
         if let Some(outcome) = outcome {
             entry.last = Some((entry.asked, outcome));
             entry.set_plan(plan);
+        }
+        entry.intent.redeploy &= !applied;
+        if current {
+            entry.state = if applied { State::Resting(entry.arrive()) } else { State::Undecided };
         }
         self.applied.add_instance(identity);
         if outputs_changed {
@@ -203,7 +276,11 @@ impl Branch {
     pub(super) fn row(&self, identity: &Identity, entry: &Entry) -> Row {
         let first = entry.first.iter().filter_map(|first| self.entries.get(first));
         let mut stage = entry.stage(identity, &self.crew);
-        if stage.is_moving() && !self.broken.is_empty() && !self.crew.has(identity) {
+        if stage.is_moving()
+            && !self.broken.is_empty()
+            && !self.crew.has(identity)
+            && !entry.intent.restores
+        {
             stage = Stage::Waiting(Wait::Repair);
         }
         Row {

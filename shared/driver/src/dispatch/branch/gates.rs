@@ -1,14 +1,14 @@
-//! The rules that make an apply wait for a command: `apply: manual` and `approvals`.
+//! What makes an apply wait: the rules `apply: manual`, `approvals` and `window`, and freezes.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::Vacant;
 use std::sync::Arc;
 
-use stackhook_domain::report::Gate;
-use stackhook_domain::rules::ApplyWhen;
+use stackhook_domain::report::{Gate, Stage, Wait};
+use stackhook_domain::rules::{ApplyWhen, Freezes};
 use stackhook_domain::workspace::{Input, Workspace};
 
-use super::entry::{Consent, Entry};
+use super::entry::{Consent, Entry, State};
 use super::merges::Audience;
 use super::{Branch, Run};
 use crate::dispatch::access::{Access, approvers};
@@ -20,6 +20,7 @@ use crate::ports::forge::{ForgeError, User};
 pub(super) struct Gatekeeper {
     vouchers: BTreeMap<u64, Option<Voucher>>,
     access: Access,
+    freezes: Option<Freezes>,
 }
 
 /// What a merged request changed, and who approved that.
@@ -47,7 +48,10 @@ impl Gatekeeper {
         entry: &Entry,
     ) -> Result<Option<Gate>> {
         let needed = entry.rules.approvals.unwrap_or(0);
-        if needed > 0
+        if entry.is_rolling_back() {
+            // What it puts back has passed these gates once.
+            Ok(None)
+        } else if needed > 0
             && entry.consent < Consent::Countersigned
             && !self.is_approved(run, state, workspace, entry, needed).await?
         {
@@ -58,6 +62,19 @@ impl Gatekeeper {
             let manual = entry.rules.apply == ApplyWhen::Manual && entry.consent == Consent::None;
             Ok(manual.then_some(Gate::Manual))
         }
+    }
+
+    /// The freeze or the window that keeps `entry` from starting now.
+    pub(super) async fn restraint(&mut self, run: &Run<'_>, entry: &Entry) -> Result<Option<Wait>> {
+        let cx = &run.cx;
+        if entry.intent.is_urgent() {
+            return Ok(None);
+        }
+        let freezes = match &self.freezes {
+            Some(freezes) => freezes,
+            None => self.freezes.insert(cx.platform.freezes(cx.repo()).await?),
+        };
+        Ok(freezes.restraint(&entry.instance, &entry.rules.windows, cx.now()))
     }
 
     /// Whether every changed input came from a request with enough approvals. Judging inputs, not
@@ -86,6 +103,37 @@ impl Gatekeeper {
             }
         }
         Ok(open.is_empty())
+    }
+}
+
+impl Run<'_> {
+    /// Has the entries whose freeze or window has changed decided anew.
+    pub(super) async fn resume_deferred(&self, state: &mut Branch) -> Result<()> {
+        let mut keeper = Gatekeeper::default();
+        for entry in state.entries.values_mut() {
+            if entry.deferral().is_some()
+                && keeper.restraint(self, entry).await?.as_ref() != entry.deferral()
+            {
+                entry.state = State::Undecided;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Branch {
+    /// The freezes and windows that entries wait for.
+    pub(super) fn deferrals(&self) -> impl Iterator<Item = &Wait> {
+        self.entries.values().filter_map(Entry::deferral)
+    }
+}
+
+impl Entry {
+    fn deferral(&self) -> Option<&Wait> {
+        match &self.state {
+            State::Resting(stage @ Stage::Waiting(wait)) if stage.is_deferred() => Some(wait),
+            _ => None,
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use crate::dispatch::board::Board;
 use crate::dispatch::context::Timers;
 use crate::dispatch::{holds, inputs};
 use crate::error::Result;
-use crate::instance::Instances;
+use crate::instance::{InstanceRecord, Instances};
 use crate::ports::forge::User;
 
 const MERGES_KEPT: usize = 200;
@@ -118,6 +118,12 @@ impl Run<'_> {
         let Some(workspace) = self.workspace(state, &basis, timers).await? else {
             return Ok(false);
         };
+        let endorse = |identity: &Identity, record: &mut InstanceRecord| {
+            let merged = workspace.by_identity(identity).map(|instance| instance.source);
+            record.unmerged &= record.deployment.as_ref().map(|it| it.version.source) != merged;
+            Ok::<_, std::convert::Infallible>(())
+        };
+        let Ok(()) = holds::change_all(cx, &merged.holds, endorse).await?;
         let rows: BTreeMap<_, _> = std::mem::take(&mut merged.rows).into_iter().collect();
         let holds = std::mem::take(&mut merged.holds);
         // An instance that is in the run already goes on as it is, unless it waited for the hold.
@@ -263,6 +269,14 @@ impl Branch {
         let kept = rows.into_values().filter(|row| row.stage == Stage::Kept);
         self.audiences
             .insert(merged.number, Audience { merged, merged_onto, open, results: kept.collect() });
+    }
+
+    /// The request that merged last, of those that show `identity`.
+    pub(super) fn request_behind(&self, identity: &Identity) -> Option<u64> {
+        let shows = |number: &&u64| {
+            self.audiences.get(number).is_some_and(|it| it.open.contains_key(identity))
+        };
+        self.merged.iter().rfind(shows).copied()
     }
 
     /// Tells the audiences how their instances that are live have ended.

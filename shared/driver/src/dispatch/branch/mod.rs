@@ -5,10 +5,13 @@ mod candidates;
 mod commands;
 mod decide;
 mod entry;
+mod errands;
 mod gates;
 mod look;
 mod merges;
+mod pins;
 mod publish;
+mod turns;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -22,8 +25,11 @@ use stackhook_domain::time::Timestamp;
 use stackhook_domain::workspace::CONFIG_FILE;
 
 use self::entry::Entry;
+use self::errands::{Awaited, Receipt};
+pub(crate) use self::errands::{Errand, Work};
 use self::merges::Audience;
 pub(super) use self::merges::Handover;
+pub(crate) use self::pins::Restoration;
 use super::Dispatcher;
 use super::board::Board;
 use super::charter::Charter;
@@ -94,7 +100,24 @@ pub(crate) struct Branch {
     neighbours: BTreeMap<String, BTreeSet<Identity>>,
     /// Objects that the saved state no longer needs.
     retired: Vec<String>,
+    /// Instances whose apply failed its `verify`, and that are to be rolled back.
+    #[serde(default)]
+    unhealthy: BTreeSet<Identity>,
+    #[serde(default)]
+    errands: Vec<Stowed<Errand>>,
+    #[serde(default)]
+    awaited: Vec<Awaited>,
+    /// How operators' latest errands ended, by ticket.
+    #[serde(default)]
+    pub receipts: VecDeque<(u64, Receipt)>,
     failures: u32,
+}
+
+impl Branch {
+    /// Whether it was the default branch when its head was read.
+    pub(super) fn is_default(&self) -> bool {
+        self.authority.is_none()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -141,6 +164,7 @@ pub(crate) enum Notice {
     Comment {
         issue: u64,
     },
+    Errand(Stowed<Errand>),
 }
 
 impl Record for Branch {
@@ -167,6 +191,7 @@ impl Record for Branch {
             Notice::Recheck(identities) => self.rechecks.push(identities),
             Notice::Merged(handover) => self.arrivals.push(handover),
             Notice::Instruction(instruction) => self.instructions.push(instruction),
+            Notice::Errand(errand) => self.errands.push(errand),
             Notice::Comment { issue } if self.issue.id == Some(issue) => self.listener.due = true,
             Notice::Comment { .. } => return,
         }
@@ -204,6 +229,9 @@ impl Stepper for Run<'_> {
         self.look(state, &mut timers).await?;
         self.receive_merges(state, &mut timers).await?;
         self.recheck(state, &mut timers).await?;
+        self.undo_unhealthy(state, &mut timers).await?;
+        self.run_errands(state, &mut timers).await?;
+        self.resume_deferred(state).await?;
         self.advance(state, &mut timers).await?;
         if self.obey(state).await? {
             self.advance(state, &mut timers).await?;
@@ -216,6 +244,7 @@ impl Stepper for Run<'_> {
         self.publish(state, &mut timers).await?;
         self.tidy(state).await?;
         self.announce(state).await?;
+        state.deferrals().for_each(|wait| timers.await_end_of(wait, cx.now()));
         timers.expect_message(!state.crew.is_idle());
         let in_use = state.basis.is_some() || !state.broken.is_empty();
         Ok(timers.next(cx.now(), if in_use { Next::Idle } else { Next::Over(KEPT) }))
@@ -235,6 +264,13 @@ pub(super) async fn basis(platform: &Platform, repo: &Repo, name: &str) -> Resul
 /// The charter of a branch's last valid head; an empty one if it has had none.
 pub(super) async fn charter(platform: &Platform, repo: &Repo, name: &str) -> Result<Charter> {
     Ok(basis(platform, repo, name).await?.map(|basis| basis.charter).unwrap_or_default())
+}
+
+/// The instances that a branch has pinned.
+pub(super) async fn pinned(cx: &Context<'_>, name: &str) -> Result<BTreeSet<Identity>> {
+    let key = RunId::Branch(cx.repo().clone(), name.to_owned()).key();
+    let entries = peek::<Branch>(cx.platform, &key).await?.unwrap_or_default().entries.into_iter();
+    Ok(entries.filter(|(_, entry)| entry.pin.is_some()).map(|(identity, _)| identity).collect())
 }
 
 /// Every branch of `repo` that has a record, by name.

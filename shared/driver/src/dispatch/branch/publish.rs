@@ -24,6 +24,7 @@ impl Run<'_> {
     /// Decides what the statuses say. Returns whether anything is about to be done outside that
     /// the record must not forget.
     pub(super) fn prepare_reports(&self, state: &mut Branch) -> bool {
+        self.report_errands(state);
         state.record_results();
         if let Some(head) = state.head.clone() {
             let verdict = match state.expected {

@@ -19,8 +19,9 @@ use crate::dispatch::crew::{Assignment, Subject};
 use crate::dispatch::sequence::{Progress, blocked_by, blocked_targets};
 use crate::dispatch::{holds, inputs};
 use crate::error::Result;
+use crate::history::{Kind, Trail};
 use crate::instance::{Instances, Origin};
-use crate::operation::{Permit, Task};
+use crate::operation::{Permit, Task, Terms};
 use crate::ports::forge::ForgeError;
 
 /// How often a merge that the forge is not ready for is tried.
@@ -93,7 +94,7 @@ impl Run<'_> {
         input: stackhook_domain::digest::Digest,
     ) -> Permit {
         Permit {
-            trail: Default::default(),
+            trail: Trail { request: Some(self.number), ..entry.trail.clone() },
             owner: self.owner(view, entry),
             origin: Origin::Request { number: self.number },
             input: Some(input),
@@ -102,6 +103,11 @@ impl Run<'_> {
             shown: entry.plan().map(Shown::of).unwrap_or_default(),
             adopt: entry.plan().is_some_and(|plan| plan.effect.alters_existing()),
             gate: None,
+            terms: Terms {
+                windows: entry.rules.windows.clone(),
+                urgent: entry.trail.kind == Kind::Emergency,
+                ..Terms::default()
+            },
         }
     }
 

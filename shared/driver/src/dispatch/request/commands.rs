@@ -15,6 +15,7 @@ use crate::dispatch::context::Timers;
 use crate::dispatch::conversation::{Instruction, vet};
 use crate::dispatch::{branch, holds};
 use crate::error::Result;
+use crate::history::{Kind, Trail};
 use crate::instance::{InstanceRecord, Instances, Origin};
 use crate::operation::Signal;
 use crate::record::Leased;
@@ -71,6 +72,9 @@ impl Run<'_> {
             (_, Verb::Apply) => self.apply(record, &view, instruction).await?,
             (_, Verb::Cancel) => self.cancel(state, instruction).await?,
             (_, Verb::Unlock) => self.unlock(state, instruction).await?,
+            (_, verb @ (Verb::Rollback | Verb::Redeploy)) => {
+                Err(Refusal::NotMergedYet(verb.word()))
+            }
         };
         if judged.is_ok() {
             record.state.board.restart(self.cx.now());
@@ -109,10 +113,11 @@ impl Run<'_> {
         view: &View,
         instruction: &Instruction,
     ) -> Result<Judged<Answer>> {
+        let reason = instruction.command.emergency.clone();
         let chosen = match record.state.choose_to_apply(instruction) {
             Ok(chosen) => chosen,
             // Another request's apply has outdated the plan, and waiting for a new one is no use.
-            Err(refusal @ Refusal::NotPlanned(_)) => {
+            Err(refusal @ Refusal::NotPlanned(_)) if reason.is_none() => {
                 return Ok(Err(self
                     .rival_hold(&record.state, instruction)
                     .await?
@@ -126,9 +131,17 @@ impl Run<'_> {
         if let Some(refusal) = self.unapproved(&record.state, view, &chosen).await? {
             return Ok(Err(refusal));
         }
-        if let Err(refusal) = self.take_holds(record, view, &chosen).await? {
+        if reason.is_none()
+            && let Some(refusal) = self.deferred(&record.state, &chosen).await?
+        {
             return Ok(Err(refusal));
         }
+        if let Err(refusal) = self.take_holds(record, view, &chosen, reason.is_some()).await? {
+            return Ok(Err(refusal));
+        }
+        let kind = if reason.is_some() { Kind::Emergency } else { Kind::Apply };
+        let asked_by = Some(instruction.user.login.clone());
+        let trail = Trail { kind, asked_by, reason, ..Trail::default() };
         let (state, since) = (&mut record.state, self.cx.now());
         let orders: Vec<_> =
             chosen.iter().map(|identity| state.to_apply_before(identity, &chosen)).collect();
@@ -136,11 +149,25 @@ impl Run<'_> {
         let names = state.change(&chosen, |entry| {
             let (stage, first) = (Stage::Waiting(Wait::Turn), orders.next().unwrap_or_default());
             entry.state = State::Early(Early::Queued { stage, first, since });
+            entry.trail = trail.clone();
         });
         state.apply_status.open(&view.head);
         state.unfinished.extend(chosen);
         state.last_apply = Some((instruction.cue, 0));
         Ok(Ok(Answer::Applying(names)))
+    }
+
+    /// The refusal, if a freeze or a window stands in the way. Waiting would keep holds for long.
+    async fn deferred(
+        &self,
+        state: &RequestRecord,
+        chosen: &BTreeSet<Identity>,
+    ) -> Result<Option<Refusal>> {
+        let freezes = self.cx.platform.freezes(self.cx.repo()).await?;
+        Ok(state.chosen(chosen).into_iter().find_map(|Entry { instance, rules, .. }| {
+            let wait = freezes.restraint(instance, &rules.windows, self.cx.now())?;
+            Some(Refusal::Deferred(instance.clone(), wait))
+        }))
     }
 
     /// The refusal, if another request holds something that the command would apply.
@@ -251,12 +278,13 @@ impl Run<'_> {
         Ok(None)
     }
 
-    /// Takes all the holds, or none.
+    /// Takes all the holds, or none. An emergency takes them from other requests.
     async fn take_holds(
         &self,
         record: &mut Leased<RequestRecord>,
         view: &View,
         chosen: &BTreeSet<Identity>,
+        emergency: bool,
     ) -> Result<Judged<()>> {
         // An earlier release must not end the holds that are taken now.
         self.release(&mut record.state).await?;
@@ -267,7 +295,7 @@ impl Run<'_> {
             let Some(entry) = entries.get(identity) else { return Ok(()) };
             let owner = self.owner(view, entry);
             match instance.held_by(&owner.repo) {
-                Some(other) if other != self.number => {
+                Some(other) if other != self.number && !emergency => {
                     Err(Refusal::Held(entry.instance.clone(), other))
                 }
                 _ if instance.refusal(identity, &owner).is_some() => Err(Refusal::ChangedSince),

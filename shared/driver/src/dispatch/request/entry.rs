@@ -11,6 +11,7 @@ use stackhook_domain::time::Timestamp;
 use super::RequestRecord;
 use crate::dispatch::context::Context;
 use crate::dispatch::crew::{Assignment, Crew};
+use crate::history::Trail;
 use crate::operation::Ending;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +28,9 @@ pub(super) struct Entry {
     pub asked: Option<Question>,
     pub answer: Option<Answer>,
     pub state: State,
+    /// Who gave the command to apply it, and whether as an emergency.
+    #[serde(default)]
+    pub trail: Trail,
 }
 
 /// Why the request affects it.
@@ -51,6 +55,9 @@ pub(super) struct Question {
     pub upstream_pending: bool,
     /// Whether stackhook has deployed it before.
     pub managed: bool,
+    /// Whether a rollback has pinned it.
+    #[serde(default)]
+    pub pinned: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -208,7 +215,16 @@ impl Entry {
                 );
                 Stage::Gated(gate)
             }
-            Ending::Failed { cause, .. } | Ending::Unhealthy { cause, .. } => Stage::Failed(cause),
+            Ending::Failed { cause, .. } | Ending::Unhealthy { cause, roll_back: false, .. } => {
+                Stage::Failed(cause)
+            }
+            Ending::Unhealthy { cause, .. } => {
+                Stage::Failed(format!("It goes back to the branch's state. {cause}"))
+            }
+            Ending::Deferred(wait) => Stage::Failed(format!(
+                "Nothing was changed: an apply {}. Ask again then.",
+                wait.describe(str::to_owned, '#')
+            )),
             Ending::Outdated => return self.state = State::Undecided,
             _ => Stage::Cancelled,
         }));
@@ -237,6 +253,11 @@ impl Entry {
                         it, that happens only after a `stackhook apply`.";
             plan.warnings.push(note.into());
         }
+        if question.pinned && self.cause == Cause::Changed {
+            let note = "It is pinned by a rollback. Merging ends the pin, and so also brings back \
+                        what was rolled back, unless this request reverts that.";
+            plan.warnings.push(note.into());
+        }
         if self.cause == Cause::TakenBack {
             let note = "The request no longer changes it, so it goes back to the branch's state.";
             plan.warnings.push(note.into());
@@ -255,7 +276,10 @@ impl RequestRecord {
         if let (Ending::Outdated, Some((cue, _))) = (&ending, self.last_apply) {
             self.replies.push(cx, cue, &answer::Answer::Outdated(entry.instance.clone()));
         }
+        let rolls_back = matches!(ending, Ending::Unhealthy { roll_back: true, .. });
         entry.conclude_apply(ending);
+        // With its hold gone, the branch puts its own state back.
+        self.give_up(rolls_back.then(|| identity.clone()));
         let dependents =
             self.entries.values_mut().filter(|entry| entry.upstreams.contains(identity));
         dependents.for_each(Entry::reconsider);

@@ -254,6 +254,7 @@ fn affected(
             asked: None,
             answer: None,
             state: if kept { State::Barred(Stage::Kept) } else { State::Undecided },
+            trail: Default::default(),
         };
         entries.insert(identity.clone(), entry);
     }
@@ -284,6 +285,7 @@ fn present(
         } else {
             State::Barred(Stage::Behind(behind))
         },
+        trail: Default::default(),
     }
 }
 
@@ -363,7 +365,7 @@ impl RequestRecord {
                 self.crew.signal(identity, Signal::Supersede);
             }
             if intact && stays {
-                entry.state = before.state;
+                (entry.state, entry.trail) = (before.state, before.trail);
             }
             let reusable = |_: &Answer| before.cause == entry.cause;
             (entry.asked, entry.answer) = (before.asked, before.answer.filter(reusable));

@@ -12,7 +12,7 @@ use super::entry::{Cause, Entry, Question, State};
 use super::{RequestRecord, Run, View};
 use crate::dispatch::context::{Timers, look_again};
 use crate::dispatch::crew::{Assignment, Subject};
-use crate::dispatch::inputs;
+use crate::dispatch::{branch, inputs};
 use crate::error::Result;
 use crate::instance::{Instances, Owner};
 use crate::operation::{Signal, Task};
@@ -24,6 +24,7 @@ struct Facts<'a> {
     workspace: &'a Workspace,
     records: &'a Instances,
     entries: &'a BTreeMap<Identity, Entry>,
+    pinned: &'a BTreeSet<Identity>,
     view: &'a View,
     number: u64,
     now: Timestamp,
@@ -57,10 +58,22 @@ impl Run<'_> {
             let read =
                 open.iter().flat_map(|(identity, entry)| entry.upstreams.iter().chain([*identity]));
             let records = Instances::read(self.cx.platform, read.cloned().collect()).await?;
+            let pinned = &match open.iter().any(|(identity, _)| records.get(identity).restored) {
+                true => branch::pinned(&self.cx, &view.branch).await?,
+                false => BTreeSet::new(),
+            };
             let (entries, number, now) = (&state.entries, self.number, self.cx.now());
             let repo = self.cx.repo();
-            let facts =
-                Facts { repo, workspace, records: &records, entries, view: &view, number, now };
+            let facts = Facts {
+                repo,
+                workspace,
+                records: &records,
+                entries,
+                pinned,
+                view: &view,
+                number,
+                now,
+            };
             let decide = |(identity, entry): (&Identity, &Entry)| {
                 (identity.clone(), facts.decide(identity, entry, &self.owner(&view, entry)))
             };
@@ -147,7 +160,8 @@ impl Facts<'_> {
             return Decision::Become(State::Locked(holder.seen_as.clone(), since));
         }
         let (baseline, managed) = (record.applied, record.is_managed());
-        let question = Question { input, baseline, upstream_pending, managed };
+        let pinned = self.pinned.contains(identity);
+        let question = Question { input, baseline, upstream_pending, managed, pinned };
         if entry.answer.as_ref().is_some_and(|answer| answer.question == question) {
             return Decision::Become(State::Answered);
         }

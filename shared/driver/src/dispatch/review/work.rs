@@ -16,7 +16,7 @@ use crate::dispatch::sequence::{Progress, blocked_by};
 use crate::error::Result;
 use crate::history::Trail;
 use crate::instance::{Instances, Origin, Owner};
-use crate::operation::{Permit, Task, watch};
+use crate::operation::{Permit, Task, Terms, watch};
 
 enum Move {
     Become(State),
@@ -146,6 +146,8 @@ impl Run<'_> {
             shown: Shown::default(),
             adopt: false,
             gate: None,
+            // Freezes guard what serves people, which a copy does not.
+            terms: Terms { urgent: true, ..Terms::default() },
         };
         Move::Start(Box::new(Assignment { task: Task::Change(Box::new(permit)), subject }))
     }
