@@ -25,8 +25,9 @@ async fn main() -> Result<(), Error> {
     let operation_timeout = settings::minutes("STACKHOOK_OPERATION_TIMEOUT_MINUTES")?;
     let worker = Worker::new(
         stackhook_runtime::platform(&aws, &[Lane::Events, Lane::Applies])?,
-        stackhook_engines::all_engines(&aws, engines, jobs),
+        stackhook_engines::all_engines(&aws, engines.clone(), jobs),
         WorkerSettings { operation_timeout },
-    );
+    )
+    .watching(stackhook_engines::monitor(&aws, engines));
     stackhook_runtime::serve(async |message, deadline| worker.handle(message, deadline).await).await
 }
