@@ -106,18 +106,19 @@ pub fn in_bare_text(text: &str, at: &Location) -> Option<Problem> {
 
 /// One that keeps a key, a list's item or a comment from being seen as such.
 fn as_punctuation(text: &str, at: &Location) -> Option<Lookalike> {
+    let first_word = text.bytes().take_while(u8::is_ascii_graphic).count();
     text.char_indices().find_map(|(offset, c)| {
         let found = Lookalike::of(c)?;
         let (before, after) = (text.get(..offset)?, text.get(offset + c.len_utf8()..)?);
-        let is_word = |text: &str| text.bytes().all(|byte| byte.is_ascii_graphic());
+        let ends_word = offset == first_word;
         let misleads = match found.meant {
             " " | "" => {
                 before == "-"
                     || after.starts_with('#')
-                    || before.strip_suffix(':').is_some_and(is_word)
-                    || found.meant.is_empty() && is_word(before) && is_word(after)
+                    || ends_word && before.ends_with(':')
+                    || ends_word && found.meant.is_empty() && after.is_ascii()
             }
-            ": " => is_word(before) && starts_line(at),
+            ": " => ends_word && starts_line(at),
             _ => false,
         };
         misleads.then_some(found)
