@@ -1,0 +1,11 @@
+variable "label" {
+  type = string
+}
+
+variable "zone" {
+  type = string
+}
+
+output "host" {
+  value = "${lower(var.label)}.${var.zone}"
+}
