@@ -48,8 +48,7 @@ impl Tool for Pulumi {
         let settings: Settings = cx.settings()?;
         state::copy_links(cx, &settings.sources)?;
         // Update plans are experimental.
-        let switches = ["PULUMI_SKIP_UPDATE_CHECK", "PULUMI_EXPERIMENTAL"];
-        let mut variables = BTreeMap::from(switches.map(|name| (name, "true".to_owned())));
+        let mut variables = BTreeMap::from([("PULUMI_EXPERIMENTAL", "true".to_owned())]);
         let passphrase = ["PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE"];
         if passphrase.iter().all(|name| cx.variable(name).is_none()) {
             variables.insert("PULUMI_CONFIG_PASSPHRASE", String::new());

@@ -48,6 +48,9 @@ pub(crate) fn prepare(cx: &mut Context, grant: Option<&Grant>) -> Result<()> {
         set(name, cx.order.identity.region().into());
     }
     set("CI", "true".into());
+    // Terraform and Pulumi would ask their makers for updates, which a closed network delays.
+    set("CHECKPOINT_DISABLE", "1".into());
+    set("PULUMI_SKIP_UPDATE_CHECK", "true".into());
     set("STACKHOOK_INSTANCE", cx.order.instance.as_str().into());
     set("STACKHOOK_BIN", bin.clone().into());
     if let Some(grant) = grant {

@@ -27,7 +27,7 @@ impl Cli {
         };
         let program =
             Program { name, version_args: &["version"], pinned: true, fallback: None, release };
-        let variables = [("TF_IN_AUTOMATION", "1".into()), ("CHECKPOINT_DISABLE", "1".into())];
+        let variables = [("TF_IN_AUTOMATION", "1".into())];
         Ok(Self { name, path: cx.program(program).await?, variables: variables.into() })
     }
 

@@ -103,7 +103,10 @@ mod slow_tools {
             .keys("site", &keys);
         let request = repo.propose(&project.files()).await?;
         request.planned().await?;
-        assert!(objects(world, bucket, ".pulumi/stacks").await?.is_empty(), "a plan makes no stack");
+        assert!(
+            objects(world, bucket, ".pulumi/stacks").await?.is_empty(),
+            "a plan makes no stack"
+        );
 
         let commit = request.merge().await?;
         gate.kill(&repo, &commit).await?;

@@ -86,7 +86,11 @@ pub fn s3(world: &World) -> aws_sdk_s3::Client {
 }
 
 /// The objects of `bucket` below `prefix`, as text.
-pub async fn objects(world: &World, bucket: &str, prefix: &str) -> Result<BTreeMap<String, String>> {
+pub async fn objects(
+    world: &World,
+    bucket: &str,
+    prefix: &str,
+) -> Result<BTreeMap<String, String>> {
     let (s3, mut objects) = (s3(world), BTreeMap::new());
     for object in s3.list_objects_v2().bucket(bucket).prefix(prefix).send().await?.contents() {
         let key = object.key().context("an object with no key")?;
@@ -166,9 +170,6 @@ impl Gate {
 }
 
 pub async fn make_bucket(world: &World, name: &str) -> Result<()> {
-    let region = world.sdk_config().region().map(|region| region.as_ref().into());
-    let place = aws_sdk_s3::types::CreateBucketConfiguration::builder();
-    let place = place.set_location_constraint(region).build();
-    s3(world).create_bucket().bucket(name).create_bucket_configuration(place).send().await?;
+    s3(world).create_bucket().bucket(name).send().await?;
     Ok(())
 }

@@ -68,7 +68,9 @@ async fn a_review_raises_the_storage_and_no_password_is_ever_shown() -> Result<(
     // The old password is now known only from its mark in the state.
     put_secret(&world, repo.name(), "second-password").await?;
     let raised = project.edit("stackhook.yaml", "storage: 5", "storage: 10");
-    let request = repo.propose(&[raised.files().as_slice(), &[("db/typo.tf", "\nlocals {\n")]].concat()).await?;
+    let request = repo
+        .propose(&[raised.files().as_slice(), &[("db/typo.tf", "\nlocals {\n")]].concat())
+        .await?;
     request.status_ends(PLAN, State::Failure).await?;
     let comment = request.comment_with("Unclosed configuration block").await?.body;
     assert_has(&comment, &["failed in db/", "on typo.tf line 2"]);
@@ -83,13 +85,18 @@ async fn a_review_raises_the_storage_and_no_password_is_ever_shown() -> Result<(
     assert_unseen(&repo, &["first-password", "second-password"]).await?;
     let records = records(&repo).await?;
     let mut sources = records.iter().filter(|(key, _)| key.ends_with(".source.json"));
-    assert!(sources.any(|(_, it)| it.contains("resource_changes") && it.contains(r#""storage":10"#)));
+    assert!(
+        sources.any(|(_, it)| it.contains("resource_changes") && it.contains(r#""storage":10"#))
+    );
 
-    let storage = |state: Value| state["resources"][0]["instances"][0]["attributes"]["input"]["value"]["storage"].clone();
+    let storage = |state: Value| {
+        state["resources"][0]["instances"][0]["attributes"]["input"]["value"]["storage"].clone()
+    };
     assert_eq!(storage(pull(&repo, "db").await?), 10);
     let versions = repo.cli(&["state", "list", "db", "--json"]).await?.json()?;
     assert_eq!(versions[0]["status"], "current");
-    let first = versions.as_array().and_then(|all| all.last()?["version"].as_str()).context("none")?;
+    let first =
+        versions.as_array().and_then(|all| all.last()?["version"].as_str()).context("none")?;
     let earlier = repo.cli(&["state", "pull", "db", "--version", first]).await?.succeeded()?;
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, earlier)?;

@@ -13,7 +13,10 @@ use super::*;
 fn offline(folder: &TempDir, tool: Tool) -> Result<String> {
     let (file, plugins) = (folder.path().join("rc"), tool.folder().join("plugins"));
     let mirror = format!("filesystem_mirror {{ path = \"{}\" }}", plugins.display());
-    fs::write(&file, format!("disable_checkpoint = true\nprovider_installation {{\n{mirror}\n}}\n"))?;
+    fs::write(
+        &file,
+        format!("disable_checkpoint = true\nprovider_installation {{\n{mirror}\n}}\n"),
+    )?;
     Ok(file.display().to_string())
 }
 
@@ -104,9 +107,10 @@ resource "local_file" "page" {{
     init.arg("init").current_dir(&folder).env("TF_CLI_CONFIG_FILE", &settings).output().await?;
     let lock = fs::read_to_string(folder.path().join(".terraform.lock.hcl"))?;
     let rules = "rules: [{ drift: heal, removed: delete }]\nstacks:";
-    let project = app(&code, &format!("workspace: blue\nenv: {{ TF_CLI_CONFIG_FILE: {settings} }}"))
-        .with("app/.terraform.lock.hcl", &lock)
-        .edit("stackhook.yaml", "stacks:", rules);
+    let project =
+        app(&code, &format!("workspace: blue\nenv: {{ TF_CLI_CONFIG_FILE: {settings} }}"))
+            .with("app/.terraform.lock.hcl", &lock)
+            .edit("stackhook.yaml", "stacks:", rules);
     repo.deploy(&project.files()).await?;
     assert_eq!(fs::read_to_string(&page)?, "blue");
 
@@ -116,11 +120,13 @@ resource "local_file" "page" {{
     assert_eq!(fs::read_to_string(&page)?, "blue");
     assert_has(&repo.cli(&["logs", "app"]).await?.succeeded()?, &["from the shared cache"]);
 
-    let request = repo.propose(&[("app/.terraform.lock.hcl", &lock.replace("2.9.0", "2.8.0"))]).await?;
+    let request =
+        repo.propose(&[("app/.terraform.lock.hcl", &lock.replace("2.9.0", "2.8.0"))]).await?;
     request.status_ends(PLAN, State::Failure).await?;
     request.comment_with("2.8.0").await?;
 
-    let request = repo.propose(&[("stackhook.yaml", &format!("version: 1\n{rules} {{}}\n"))]).await?;
+    let request =
+        repo.propose(&[("stackhook.yaml", &format!("version: 1\n{rules} {{}}\n"))]).await?;
     request.planned().await?;
     request.comment_with("delete local_file.page").await?;
     repo.applied(&request.merge().await?).await?;
@@ -141,7 +147,8 @@ async fn a_version_that_the_image_lacks_comes_from_a_mirror() -> Result<()> {
     );
     tokio::process::Command::new("sh").args(["-ec", &pack]).current_dir(&folder).status().await?;
 
-    let (root, route) = (folder.path().to_owned(), "/github.com/opentofu/opentofu/releases/download/v9.9.9/{file}");
+    let (root, route) =
+        (folder.path().to_owned(), "/github.com/opentofu/opentofu/releases/download/v9.9.9/{file}");
     let serve = |axum::extract::Path(file): axum::extract::Path<String>| async move {
         fs::read(root.join(file)).map_err(|_| axum::http::StatusCode::NOT_FOUND)
     };

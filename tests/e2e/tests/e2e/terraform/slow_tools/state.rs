@@ -23,7 +23,8 @@ async fn what_terraform_made_before_it_was_killed_is_not_made_again() -> Result<
     let request = repo.propose(&project.files()).await?;
     request.planned().await?;
     let commit = request.merge().await?;
-    let saved = || async { Ok(pull(&repo, "app").await.is_ok_and(|it| resources(&it).contains(&"first"))) };
+    let saved =
+        || async { Ok(pull(&repo, "app").await.is_ok_and(|it| resources(&it).contains(&"first"))) };
     gate.reached(&repo).await?;
     repo.wait_until("the first resource to be saved", saved).await?;
     gate.kill(&repo, &commit).await?;
