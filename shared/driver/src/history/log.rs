@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use stackhook_domain::command::Selection;
 use stackhook_domain::digest::Digest;
-use stackhook_domain::ids::{InstanceId, Repo};
+use stackhook_domain::ids::{Identity, InstanceId, Repo, Sha};
+use stackhook_domain::plan::Outputs;
 use stackhook_domain::problem::quoted;
 use stackhook_domain::report::{Stage, Wait};
+use stackhook_domain::time::Timestamp;
 
 use super::index::Index;
 use super::reading::{digits, entry, select};
@@ -52,12 +54,16 @@ pub enum LogState {
     Ended(Verdict, Option<String>),
 }
 
-/// What is read of the account of an operation that is not in the history.
-#[derive(Deserialize)]
-struct Account {
-    instance: InstanceId,
-    result: Ending,
-    log: Vec<String>,
+/// What is kept of an operation that has no entry in the history.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Account {
+    pub instance: InstanceId,
+    pub identity: Identity,
+    pub commit: Sha,
+    pub ended: Timestamp,
+    pub result: Ending,
+    pub outputs: Option<Outputs>,
+    pub log: Vec<String>,
 }
 
 /// The operation that `subject` names: a run, or an instance, for its present or last apply.
@@ -155,7 +161,9 @@ async fn afterwards(
     id: OperationId,
     ending: Option<Ending>,
 ) -> Result<(Option<InstanceId>, LogState, Vec<String>)> {
-    if let Some(Account { instance, result, log }) = get_object(platform, &id.result(repo)).await? {
+    if let Some(Account { instance, result, log, .. }) =
+        get_object(platform, &id.result(repo)).await?
+    {
         return Ok((Some(instance), ended(Some(result)), log));
     }
     Ok(match entry(platform, repo, &id.token().to_string()).await? {

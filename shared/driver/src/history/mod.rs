@@ -13,6 +13,7 @@ use stackhook_domain::ids::{Identity, InstanceId, Repo, Sha};
 use stackhook_domain::plan::{Outputs, Plan};
 use stackhook_domain::time::Timestamp;
 
+pub(crate) use self::log::Account;
 pub use self::log::{Log, LogState, Run, locate, log};
 pub(crate) use self::reading::deployed;
 pub use self::reading::{Query, entries, entry};

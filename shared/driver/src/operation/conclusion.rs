@@ -1,14 +1,13 @@
 //! The end of an operation: what it means, and how it is recorded.
 
-use serde::Serialize;
-use stackhook_domain::ids::{Identity, InstanceId, Repo, Sha};
+use stackhook_domain::ids::Repo;
 use stackhook_domain::plan::{Outputs, Plan, Value};
 use stackhook_domain::time::Timestamp;
 
 use super::stint::Stint;
 use super::{Ending, KEPT, Operation, Order, Phase, Progress, Stage, judge};
 use crate::error::{Error, Result};
-use crate::history::{self, Deed, Entry, Kind, Verdict};
+use crate::history::{self, Account, Deed, Entry, Kind, Verdict};
 use crate::instance::InstanceRecord;
 use crate::notification::{Notification, announce};
 use crate::platform::ATTEMPTS;
@@ -28,18 +27,6 @@ enum Observed {
     Nothing,
     Live(Live),
     Gone,
-}
-
-/// What is kept of an operation that has no entry in the history.
-#[derive(Serialize)]
-struct Account<'a> {
-    instance: &'a InstanceId,
-    identity: &'a Identity,
-    commit: &'a Sha,
-    ended: Timestamp,
-    result: &'a Ending,
-    outputs: Option<&'a Outputs>,
-    log: &'a [String],
 }
 
 impl Conclusion {
@@ -196,13 +183,13 @@ impl Conclusion {
                 | Ending::Deferred(_)
         ) {
             let account = Account {
-                instance: &order.version.instance,
-                identity: &order.identity,
-                commit: &order.version.commit,
+                instance: order.version.instance.clone(),
+                identity: order.identity.clone(),
+                commit: order.version.commit.clone(),
                 ended: platform.now(),
-                result: &self.ending,
-                outputs: self.outputs(),
-                log: &self.log,
+                result: self.ending.clone(),
+                outputs: self.outputs().cloned(),
+                log: self.log.clone(),
             };
             put_object(platform, &name, &account).await?;
         }

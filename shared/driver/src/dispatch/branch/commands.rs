@@ -235,6 +235,9 @@ impl Entry {
             // Only a pin over a failure can be chosen, and this tries the branch's change again.
             self.pin = None;
         }
+        if !self.intent.restores && !self.intent.redeploy {
+            self.intent.trail.asked_by = Some(instruction.user.login.clone());
+        }
         if let Some(reason) = &instruction.command.emergency {
             let trail = &mut self.intent.trail;
             (trail.asked_by, trail.reason) =

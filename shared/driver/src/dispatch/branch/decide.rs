@@ -138,10 +138,10 @@ impl Run<'_> {
                     Need::Rest(stage) => (None, Some(State::Resting(stage))),
                     Need::Disown => (None, Some(self.disown(&identity, entry, gate).await?)),
                     Need::Work(input, subject) => {
-                        let (record, request) =
-                            (records.get(&identity), state.request_behind(&identity));
+                        let (record, trail) =
+                            (records.get(&identity), state.trail(&identity, entry));
                         let restraint = keeper.restraint(self, entry).await?;
-                        let job = Job { entry, record, input, subject, gate, restraint, request };
+                        let job = Job { entry, record, input, subject, gate, restraint, trail };
                         (input, Some(self.work(&identity, job, setting, &mut checks).await?))
                     }
                 };
@@ -254,7 +254,7 @@ impl Run<'_> {
         setting: &Setting<'_>,
         checks: &mut Checks,
     ) -> Result<State> {
-        let Job { entry, record, input, subject, gate, restraint, request } = job;
+        let Job { entry, record, input, subject, gate, restraint, trail } = job;
         let last = entry
             .last
             .as_ref()
@@ -301,10 +301,7 @@ impl Run<'_> {
             Clearance::Clear => {}
         }
         let permit = Permit {
-            trail: Trail {
-                request: entry.intent.trail.request.or(request),
-                ..entry.intent.trail.clone()
-            },
+            trail,
             owner: self.owner(entry),
             origin: instance::Origin::Branch { generation: setting.generation },
             input,
@@ -357,8 +354,7 @@ struct Job<'a> {
     subject: Subject,
     gate: Option<Gate>,
     restraint: Option<Wait>,
-    /// The merged request that it comes from.
-    request: Option<u64>,
+    trail: Trail,
 }
 
 impl Entry {

@@ -28,6 +28,9 @@ const MERGES_KEPT: usize = 200;
 pub(crate) struct Handover {
     pub number: u64,
     pub author: User,
+    /// The logins of those who had approved its head, for the history.
+    #[serde(default)]
+    pub approvers: Vec<String>,
     pub head: Sha,
     pub head_seen: Timestamp,
     /// `None` if it was merged before that head was looked at.

@@ -11,6 +11,7 @@ mod look;
 mod merges;
 mod pins;
 mod publish;
+mod trail;
 mod turns;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

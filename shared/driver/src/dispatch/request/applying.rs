@@ -12,13 +12,14 @@ use stackhook_domain::workspace::Workspace;
 
 use super::entry::{Cause, Early, Entry, State};
 use super::{Finding, Life, RequestRecord, Run, View};
+use crate::dispatch::access::approvers;
 use crate::dispatch::branch::{self, Handover};
 use crate::dispatch::checks::{Checks, Clearance};
 use crate::dispatch::context::{Timers, look_again};
 use crate::dispatch::crew::{Assignment, Subject};
 use crate::dispatch::sequence::{Progress, blocked_by, blocked_targets};
 use crate::dispatch::{holds, inputs};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::history::{Kind, Trail};
 use crate::instance::{Instances, Origin};
 use crate::operation::{Permit, Task, Terms};
@@ -134,14 +135,23 @@ impl Run<'_> {
             row.plan = row.plan.filter(|_| was_shown(&identity));
             (identity, row)
         });
+        let is_planned =
+            view.base_and_tip.is_some() && matches!(state.finding, Finding::Changes { .. });
+        let changes_nothing = state.entries.is_empty()
+            && view.base_and_tip.is_some()
+            && matches!(state.finding, Finding::Changes { .. } | Finding::Silent);
         let handover = Handover {
+            approvers: if changes_nothing {
+                Vec::new()
+            } else {
+                self.approvals_on_record(view).await?
+            },
             number: self.number,
             author: view.author.clone(),
             head: view.head.clone(),
             head_seen: view.head_seen,
             merge_base: view.base_and_tip.clone().map(|(base, _)| base),
-            planned: view.base_and_tip.is_some()
-                && matches!(state.finding, Finding::Changes { .. }),
+            planned: is_planned,
             commit: commit.clone(),
             merged_at: *at,
             holds: state.holds.clone(),
@@ -155,6 +165,22 @@ impl Run<'_> {
         state.holds.clear();
         state.life = Life::HandedOver;
         Ok(())
+    }
+
+    /// Who approved the request. They are only recorded, so a forge that will not say stops nothing.
+    async fn approvals_on_record(&self, view: &View) -> Result<Vec<String>> {
+        let cx = &self.cx;
+        let ask = async {
+            approvers(cx, &cx.forge.request(cx.repo(), self.number).await?, view.head_seen).await
+        };
+        match ask.await {
+            Ok(users) => Ok(users.into_iter().map(|user| user.login).collect()),
+            Err(later @ Error::Forge(ForgeError::Later { .. })) => Err(later),
+            Err(error) => {
+                tracing::warn!(%error, "the history will not say who approved");
+                Ok(Vec::new())
+            }
+        }
     }
 
     /// The rule `automerge`.

@@ -128,9 +128,10 @@ impl Run<'_> {
         if let Some(refusal) = self.outsider(&record.state, &chosen, instruction).await? {
             return Ok(Err(refusal));
         }
-        if let Some(refusal) = self.unapproved(&record.state, view, &chosen).await? {
-            return Ok(Err(refusal));
-        }
+        let approved_by = match self.approvals(&record.state, view, &chosen).await? {
+            Ok(logins) => logins,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
         if reason.is_none()
             && let Some(refusal) = self.deferred(&record.state, &chosen).await?
         {
@@ -141,7 +142,7 @@ impl Run<'_> {
         }
         let kind = if reason.is_some() { Kind::Emergency } else { Kind::Apply };
         let asked_by = Some(instruction.user.login.clone());
-        let trail = Trail { kind, asked_by, reason, ..Trail::default() };
+        let trail = Trail { kind, asked_by, approved_by, reason, ..Trail::default() };
         let (state, since) = (&mut record.state, self.cx.now());
         let orders: Vec<_> =
             chosen.iter().map(|identity| state.to_apply_before(identity, &chosen)).collect();
@@ -254,16 +255,17 @@ impl Run<'_> {
         Ok(None)
     }
 
-    async fn unapproved(
+    /// The logins of those who approve, if they are enough for all of `chosen`.
+    async fn approvals(
         &self,
         state: &RequestRecord,
         view: &View,
         chosen: &BTreeSet<Identity>,
-    ) -> Result<Option<Refusal>> {
+    ) -> Result<Judged<Vec<String>>> {
         let cx = &self.cx;
         let request = cx.forge.request(cx.repo(), self.number).await?;
         if request.head != view.head || request.base_branch != view.branch {
-            return Ok(Some(Refusal::ChangedSince));
+            return Ok(Err(Refusal::ChangedSince));
         }
         let (mut access, approvers) =
             (Access::default(), approvers(cx, &request, view.head_seen).await?);
@@ -272,10 +274,10 @@ impl Run<'_> {
             let given = access.count(cx, &rules.approvers, &approvers).await?;
             if given < needed {
                 let (instance, head) = (instance.clone(), view.head.clone());
-                return Ok(Some(Refusal::Approvals { instance, needed, given, head }));
+                return Ok(Err(Refusal::Approvals { instance, needed, given, head }));
             }
         }
-        Ok(None)
+        Ok(Ok(approvers.into_iter().map(|user| user.login).collect()))
     }
 
     /// Takes all the holds, or none. An emergency takes them from other requests.
