@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use aws_config::BehaviorVersion;
+use aws_config::{BehaviorVersion, SdkConfig};
 use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use aws_sdk_cloudformation::types::Stack;
 use stackhook_domain::ids::Repo;
 use stackhook_domain::served::Served;
+use stackhook_domain::workspace::Home;
 use stackhook_driver::Platform;
 use stackhook_driver::operator::{self, BranchStatus};
 use stackhook_driver::ports::store::Lane;
@@ -36,7 +37,10 @@ fn repo_path(text: &str) -> Result<Repo, &'static str> {
 pub(crate) struct Installation {
     pub(crate) platform: Platform,
     pub(crate) repo: Repo,
-    sts: aws_sdk_sts::Client,
+    pub(crate) aws: SdkConfig,
+    pub(crate) bucket: String,
+    /// The account and region that it runs in.
+    pub(crate) home: Home,
 }
 
 /// Runs a verb that calls AWS.
@@ -70,9 +74,10 @@ impl Installation {
         // An older installation names only the first.
         let applies = output("AppliesQueueUrl").ok().map(|url| (Lane::Applies, url));
         let queues = [(Lane::Events, output("EventsQueueUrl")?)].into_iter().chain(applies);
+        let bucket = output("BucketName")?;
         let platform = Platform {
             table: Arc::new(DynamoTable::new(&aws, output("TableName")?)),
-            objects: Arc::new(S3Objects::new(&aws, output("BucketName")?)),
+            objects: Arc::new(S3Objects::new(&aws, &bucket)),
             queue: Arc::new(SqsQueue::new(&aws, queues)),
             clock: Arc::new(SystemClock),
         };
@@ -86,12 +91,14 @@ impl Installation {
             Served::parse(served).includes(&repo),
             "the installation {name} does not serve {repo}; its parameter Repositories is `{served}`"
         );
-        Ok(Self { platform, repo, sts: aws_sdk_sts::Client::new(&aws) })
+        let account = stack.stack_id().and_then(|arn| arn.split(':').nth(4)).unwrap_or_default();
+        let home = Home { account: account.to_owned(), region: region.to_string() };
+        Ok(Self { platform, repo, aws, bucket, home })
     }
 
     /// The ARN of whoever runs the command, for the history.
     pub(crate) async fn caller(&self) -> Result<String> {
-        let identity = self.sts.get_caller_identity().send().await;
+        let identity = aws_sdk_sts::Client::new(&self.aws).get_caller_identity().send().await;
         let identity = identity.context("cannot tell who you are; check your AWS settings")?;
         identity.arn.context("AWS did not say who you are; check your AWS settings")
     }

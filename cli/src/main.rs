@@ -15,6 +15,7 @@ mod output;
 mod redeploy;
 mod rollback;
 mod stacks;
+mod state;
 mod status;
 mod unlock;
 mod worktree;
@@ -45,6 +46,8 @@ enum Verb {
     Affected(affected::Options),
     /// Show where each instance stands in an installation
     Status(status::Options),
+    /// List, print and replace the state of a Terraform or Pulumi instance
+    State(state::Options),
     /// List what was applied, healed, rolled back, frozen and unlocked, newest first
     History(history::Options),
     /// Show the log of a run, or of a stack's latest apply
@@ -69,6 +72,7 @@ fn main() -> ExitCode {
         Verb::Check(options) => check::run(&dir, &options),
         Verb::Stacks(options) => stacks::run(&dir, &options),
         Verb::Affected(options) => affected::run(&dir, &options),
+        Verb::State(options) => state::run(&dir, &options),
         Verb::Status(options) => status::run(&dir, &options),
         Verb::History(options) => history::run(&dir, &options),
         Verb::Logs(options) => logs::run(&dir, &options),

@@ -24,6 +24,13 @@ pub(crate) struct Defaults {
     region: Option<String>,
 }
 
+impl Defaults {
+    /// Those of an installation.
+    pub(crate) fn of(home: &Home) -> Self {
+        Self { account: Some(home.account.clone()), region: Some(home.region.clone()) }
+    }
+}
+
 /// A workspace, or its problems. `None` if there is no config.
 pub(crate) type Resolved = Option<Result<Workspace, Vec<Problem>>>;
 

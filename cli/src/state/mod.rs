@@ -2,6 +2,7 @@
 
 mod shelf;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -115,19 +116,28 @@ async fn find(dir: &Path, installation: &Installation, subject: &Subject) -> Res
             .and_then(|tree| tree.current()?.map_err(|problems| offline::refuse(&problems)))
             .with_context(|| format!("cannot look for {name} in the work tree"))?;
         let known = workspace.instances().iter().filter(|it| is_named(&it.id));
-        let new = known.map(|it| Found { id: it.id.clone(), identity: it.identity.clone(), locked: false });
+        let new = known.map(|it| Found {
+            id: it.id.clone(),
+            identity: it.identity.clone(),
+            locked: false,
+        });
         found.extend(new);
     }
     let one = match <[Found; 1]>::try_from(found) {
         Ok([one]) => one,
-        Err(none) if none.is_empty() => bail!("there is no instance {name}; see `stackhook stacks`"),
+        Err(none) if none.is_empty() => {
+            bail!("there is no instance {name}; see `stackhook stacks`")
+        }
         Err(several) => {
             let names: Vec<_> = several.iter().map(|it| it.id.as_str()).collect();
             bail!("{name} could be {}; name its target, or use --work-tree", names.join(" or "))
         }
     };
     let engine = one.identity.engine();
-    ensure!(["terraform", "pulumi"].contains(&engine), "{name} has no state: its engine is {engine}");
+    ensure!(
+        ["terraform", "pulumi"].contains(&engine),
+        "{name} has no state: its engine is {engine}"
+    );
     Ok(one)
 }
 
@@ -139,7 +149,10 @@ async fn list(shelf: &Shelf, json: bool) -> Result<()> {
     let cells = |it: &Version| {
         [it.version.clone(), it.saved_at.to_string(), it.bytes.to_string(), it.status.to_owned()]
     };
-    output::table(["VERSION", "SAVED", "BYTES", "STATUS"], &versions.iter().map(cells).collect::<Vec<_>>())
+    output::table(
+        ["VERSION", "SAVED", "BYTES", "STATUS"],
+        &versions.iter().map(cells).collect::<Vec<_>>(),
+    )
 }
 
 async fn pull(shelf: &Shelf, version: Option<&str>, rescued: bool) -> Result<()> {
@@ -153,9 +166,13 @@ async fn pull(shelf: &Shelf, version: Option<&str>, rescued: bool) -> Result<()>
         shelf.get(&found.name, Some(&found.version)).await?
     };
     let (content, _) = state.with_context(|| {
-        format!("there is no state at {}: none is saved, or the backend is your own", shelf.address())
+        format!(
+            "there is no state at {}: none is saved, or the backend is your own",
+            shelf.address()
+        )
     })?;
-    output::print(&String::from_utf8(content).context("the state is not text")?)
+    // Byte for byte, which `output::print` does not promise.
+    std::io::stdout().write_all(&content).context("cannot write the state")
 }
 
 async fn push(shelf: &Shelf, found: &Found, file: &Path, force: bool) -> Result<()> {

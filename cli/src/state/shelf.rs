@@ -88,7 +88,11 @@ impl Shelf {
     }
 
     /// The content of the object `name`, and its tag.
-    pub(super) async fn get(&self, name: &str, version: Option<&str>) -> Result<Option<(Vec<u8>, String)>> {
+    pub(super) async fn get(
+        &self,
+        name: &str,
+        version: Option<&str>,
+    ) -> Result<Option<(Vec<u8>, String)>> {
         let request = self.s3.get_object().bucket(&self.bucket).key(self.key(name));
         let object = match request.set_version_id(version.map(str::to_owned)).send().await {
             Ok(object) => object,
