@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use stackhook_domain::plan::{self, Difference};
 
-use crate::json::{UNKNOWN, at, text};
+use crate::json::{UNKNOWN, text};
 
 pub(super) type Fields = BTreeMap<String, String>;
 
@@ -77,12 +77,6 @@ fn walk_list(path: String, name: &str, items: &[Value], fields: &mut Fields) {
         };
         match naming {
             Some((_, Some(value))) => _ = fields.insert(path, text(item, value).to_owned()),
-            Some((label, None)) if item.as_object().is_some_and(|members| members.len() > 1) => {
-                let others =
-                    item.as_object().into_iter().flatten().filter(|(key, _)| *key != label);
-                others
-                    .for_each(|(key, _)| walk(format!("{path}.{key}"), key, at(item, key), fields));
-            }
             _ => walk(path, "", item, fields),
         }
     }

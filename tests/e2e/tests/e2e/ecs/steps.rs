@@ -245,10 +245,10 @@ async fn every_way_to_fail_says_why_and_leaves_the_service_at_rest() -> Result<(
     cluster.update("first", json!({ "forceNewDeployment": true })).await?;
     let before = cluster.history("first").await?;
     let mut apply = cluster.apply("first", "app:3", &[], "")?;
-    until(&mut apply, "waiting for someone else's deployment (1 of 2 tasks run first:1").await?;
+    until(&mut apply, "waiting for someone else's deployment (1 of 2 tasks run first:5").await?;
     assert_eq!((apply.plans.len(), cluster.history("first").await?), (0, before));
     hold(false).await?;
-    until(&mut apply, "1 of 2 tasks run first:4").await?;
+    until(&mut apply, "1 of 2 tasks run first:6").await?;
     cluster.update("first", json!({ "taskDefinition": "first:2" })).await?;
     assert_has(
         &failure(apply).await?,

@@ -48,7 +48,7 @@ impl App {
     }
 
     fn calls(&self, action: &str) -> CallFilter {
-        CallFilter::service("ecs").action(action).prefix(self.repo.name()).role("Apply")
+        CallFilter::service("ecs").action(action).prefix(self.repo.name())
     }
 
     async fn count(&self, action: &str) -> Result<usize> {

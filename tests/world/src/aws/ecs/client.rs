@@ -58,7 +58,7 @@ impl EcsClient {
     /// The service's description, or null. Reading it moves its rollout a step on.
     pub async fn service(&self, cluster: &str, name: &str) -> Result<Value> {
         let input = json!({ "cluster": cluster, "services": [name], "include": ["TAGS"] });
-        Ok(self.call("DescribeServices", input).await?["services"][0].take())
+        Ok(self.call("DescribeServices", input).await?["services"][0].clone())
     }
 
     /// The service's description once no deployment is under way.

@@ -93,7 +93,7 @@ async fn require_cluster(cloud: &Cloud, cluster: &str) -> Reply<()> {
 /// Takes over a service that a CloudFormation stack made inside the emulator.
 async fn import(cloud: &Cloud, region: &mut Region, cluster: &str, name: &str) -> Reply<()> {
     let input = json!({ "cluster": cluster, "services": [name] });
-    let service = emulator(cloud, "DescribeServices", input).await?["services"][0].take();
+    let service = emulator(cloud, "DescribeServices", input).await?["services"][0].clone();
     if service["status"] == "ACTIVE" {
         let input = json!({ "taskDefinition": service["taskDefinition"] });
         let mut definition = emulator(cloud, "DescribeTaskDefinition", input).await?;
