@@ -6,7 +6,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{
+    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::Request;
 use kube::{Client, Config};
@@ -71,20 +73,27 @@ impl Api {
         (config.connect_timeout, config.default_retry) = (Some(CONNECT), false);
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let client = Client::try_from(config).doing(ACTION)?;
-        let mut api = Self { client, server, version: String::new(), discovered: RefCell::default() };
+        let mut api =
+            Self { client, server, version: String::new(), discovered: RefCell::default() };
         let all = ListParams::default();
         let ask = || api.attempt("/version", Call::List(&all), FIRST_ANSWER / 2);
         let answer = match ask().await {
             Err(fault) if fault.may_pass() => ask().await,
             answer => answer,
         };
-        api.version = answer.map_err(|it| it.doing("ask its version"))?.text("gitVersion").to_owned();
+        api.version =
+            answer.map_err(|it| it.doing("ask its version"))?.text("gitVersion").to_owned();
         cx.log(&format!("{} is Kubernetes {}", api.server, api.version));
         Ok(api)
     }
 
     /// `name` as `api_version` serves it.
-    pub(super) async fn kind(&self, cx: &Context, api_version: &str, name: &str) -> Result<Option<Kind>> {
+    pub(super) async fn kind(
+        &self,
+        cx: &Context,
+        api_version: &str,
+        name: &str,
+    ) -> Result<Option<Kind>> {
         Ok(Kind::find(&self.discover(cx, &base(api_version)).await?, name))
     }
 
@@ -117,11 +126,13 @@ impl Api {
                 Err(_) => self.discover(cx, &base(version)).await?,
                 Ok(resources) => resources,
             };
-            let own = resources.items("resources").iter().filter(|it| !it.text("name").contains('/'));
+            let own =
+                resources.items("resources").iter().filter(|it| !it.text("name").contains('/'));
             let kinds = own.map(|it| format!("{version}/{}", it.text("kind")));
             Ok(kinds.chain([version.to_owned()]).collect::<Vec<_>>())
         };
-        let all: Vec<Result<_>> = stream::iter(versions).map(kinds).buffered(AT_ONCE).collect().await;
+        let all: Vec<Result<_>> =
+            stream::iter(versions).map(kinds).buffered(AT_ONCE).collect().await;
         Ok(all.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
@@ -177,7 +188,8 @@ impl Api {
         page.label_selector = labels.map(str::to_owned);
         let mut objects = Vec::new();
         loop {
-            let answer = match self.send(cx, &collection(kind, namespace), Call::List(&page)).await {
+            let answer = match self.send(cx, &collection(kind, namespace), Call::List(&page)).await
+            {
                 Err(fault) if fault.code() == Some(403) => return Ok(None),
                 answer => answer.map_err(|it| it.doing(format_args!("list {}", kind.plural)))?,
             };
@@ -219,7 +231,13 @@ impl Api {
     }
 
     /// Starts to delete the object at `key`, unless it is gone or is another than `uid`.
-    pub(super) async fn delete(&self, cx: &Context, kind: &Kind, key: &Key, uid: &str) -> Result<()> {
+    pub(super) async fn delete(
+        &self,
+        cx: &Context,
+        kind: &Kind,
+        key: &Key,
+        uid: &str,
+    ) -> Result<()> {
         let call = Call::Delete { name: &key.name, uid };
         match self.send(cx, &collection(kind, &key.namespace), call).await {
             Err(fault) if !matches!(fault.code(), Some(404 | 409)) => {
@@ -230,7 +248,12 @@ impl Api {
     }
 
     /// Every call may be repeated: writes are idempotent, or name the version that they replace.
-    async fn send(&self, cx: &Context, path: &str, call: Call<'_>) -> std::result::Result<Json, Fault> {
+    async fn send(
+        &self,
+        cx: &Context,
+        path: &str,
+        call: Call<'_>,
+    ) -> std::result::Result<Json, Fault> {
         let (began, mut pause) = (Instant::now(), Duration::from_millis(200));
         let persist = async {
             loop {
@@ -250,7 +273,12 @@ impl Api {
         }
     }
 
-    async fn attempt(&self, path: &str, call: Call<'_>, limit: Duration) -> std::result::Result<Json, Fault> {
+    async fn attempt(
+        &self,
+        path: &str,
+        call: Call<'_>,
+        limit: Duration,
+    ) -> std::result::Result<Json, Fault> {
         let to = Request::new(path);
         let request = match call {
             Call::Get(name) => to.get(name, &GetParams::default()),
@@ -261,7 +289,8 @@ impl Api {
             }
             Call::Write { name, how, body, dry_run } => {
                 let patch = |manager| PatchParams { dry_run, ..PatchParams::apply(manager) };
-                let post = |manager: &str| PostParams { dry_run, field_manager: Some(manager.into()) };
+                let post =
+                    |manager: &str| PostParams { dry_run, field_manager: Some(manager.into()) };
                 let bytes = || body.to_string().into_bytes();
                 match how {
                     Write::Apply => {

@@ -8,9 +8,11 @@ use crate::tool::Error;
 /// How the server says that a manifest does not fit its kind's schema, whatever the code.
 const MALFORMED: [&str; 3] = ["typed patch object", "strict decoding error", "cannot unmarshal"];
 /// How it says that a field cannot change.
-const FIXED: [&str; 5] = ["immutable", "may not change", "cannot change", "are forbidden", "may not be changed"];
+const FIXED: [&str; 5] =
+    ["immutable", "may not change", "cannot change", "are forbidden", "may not be changed"];
 /// Refusals that end by themselves.
-const NOT_YET: [&str; 3] = ["being terminated", "is terminating", "error looking up service account"];
+const NOT_YET: [&str; 3] =
+    ["being terminated", "is terminating", "error looking up service account"];
 
 /// A call that failed.
 #[derive(Debug)]
@@ -85,10 +87,12 @@ impl Fault {
                 "The cluster at {server} cannot be reached: {cause}. Check the target's `cluster`. \
                  A private cluster needs a `network`."
             ),
-            Self::Refused { code: 401, .. } => "The cluster does not accept the job's credentials. \
+            Self::Refused { code: 401, .. } => {
+                "The cluster does not accept the job's credentials. \
                  Check the `token` and `plan_token` of the target's `cluster`. On EKS, the plan \
                  and apply roles each need an access entry."
-                .to_owned(),
+                    .to_owned()
+            }
             Self::Refused { message, .. } | Self::Unsendable(message) => {
                 format!("Could not {action}: {message}")
             }

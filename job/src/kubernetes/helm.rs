@@ -73,7 +73,8 @@ impl<'a> Helm<'a> {
     pub(super) async fn template(&self, render: Render<'_>) -> Result<Vec<u8>> {
         let file = self.cx.scratch().join("values.json");
         fs::write(&file, self.values.fill(render).to_string()).doing("write the values")?;
-        let command = self.command().arg("template").args(&self.arguments).arg("--values").arg(file);
+        let command =
+            self.command().arg("template").args(&self.arguments).arg("--values").arg(file);
         let output = command.quiet().capture().await?.success()?;
         Ok(output.stdout)
     }

@@ -70,7 +70,9 @@ impl Tool for Kubernetes {
         let (spec, deletes) = (&self.spec, cx.order().purpose.deletes());
         let (plan, course) = match (&spec.source, &self.api) {
             (Source::Policy { .. }, _) if deletes => (Plan::default(), Course::Nothing),
-            (_, None) if !cx.order().purpose.writes() => (self.plan_blind(cx).await?, Course::Nothing),
+            (_, None) if !cx.order().purpose.writes() => {
+                (self.plan_blind(cx).await?, Course::Nothing)
+            }
             (Source::Policy { mode, .. }, _) => {
                 let policies = Policies::read(cx, spec, *mode).await?;
                 let (plan, condemned) = policies.plan(cx, self.api()?).await?;
@@ -110,7 +112,9 @@ impl Tool for Kubernetes {
 
 impl Kubernetes {
     fn api(&self) -> Result<&Api> {
-        self.api.as_ref().ok_or_else(|| Error::failed("The job was not told of the target's `cluster`."))
+        self.api
+            .as_ref()
+            .ok_or_else(|| Error::failed("The job was not told of the target's `cluster`."))
     }
 
     /// Runs `decide` with what is asked of this job.
@@ -131,7 +135,8 @@ impl Kubernetes {
         let sources = Sources::open(cx, &self.spec, self.api.as_ref()).await?;
         match sources.render().await {
             Err(Error::Failed(cause)) if sources.lacks_values() => {
-                let warning = format!("The objects cannot be shown before all values are known. {cause}");
+                let warning =
+                    format!("The objects cannot be shown before all values are known. {cause}");
                 Ok(Err(self.vague_plan(cx, warning)))
             }
             rendered => rendered.map(Ok),
@@ -140,7 +145,8 @@ impl Kubernetes {
 
     /// A plan that says only that anything may change.
     fn vague_plan(&self, cx: &Context, warning: String) -> Plan {
-        let mut plan = self.asking(cx, |request| planning::unforeseen(request, cx.order().memo.is_none()));
+        let mut plan =
+            self.asking(cx, |request| planning::unforeseen(request, cx.order().memo.is_none()));
         plan.warnings.push(warning);
         plan
     }
@@ -150,7 +156,9 @@ impl Kubernetes {
         let mut plan = self.vague_plan(cx, warning.to_owned());
         if cx.order().purpose.deletes() {
             plan.effect = Effect::Delete;
-        } else if plan.effect == Effect::Create && !matches!(self.spec.source, Source::Policy { .. }) {
+        } else if plan.effect == Effect::Create
+            && !matches!(self.spec.source, Source::Policy { .. })
+        {
             let objects = self.render(cx).await?.map(|it| it.objects).unwrap_or_default();
             plan.actions = self.asking(cx, |request| planning::creations(&objects, request));
         }
@@ -205,7 +213,10 @@ fn without_secrets(Wanted { object, .. }: &Wanted) -> Json {
     let mut body = object.body.clone();
     if let Some(members) = body.as_object_mut().filter(|_| object.key.is_secret()) {
         members.remove("data");
-        members.get_mut("metadata").and_then(Json::as_object_mut).map(|it| it.remove("annotations"));
+        members
+            .get_mut("metadata")
+            .and_then(Json::as_object_mut)
+            .map(|it| it.remove("annotations"));
     }
     body
 }

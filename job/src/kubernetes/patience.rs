@@ -31,11 +31,17 @@ impl<'a> Patience<'a> {
             return Err(Error::Failed(format!(
                 "After {} seconds, the `health_timeout`, {} not ready:{lines}",
                 self.limit.as_secs(),
-                if lacking.len() == 1 { "this is".into() } else { format!("these {} are", lacking.len()) },
+                if lacking.len() == 1 {
+                    "this is".into()
+                } else {
+                    format!("these {} are", lacking.len())
+                },
             )));
         }
         let note = match lacking {
-            [first, rest @ ..] if !rest.is_empty() => format!("waiting for {first}, and for {} more", rest.len()),
+            [first, rest @ ..] if !rest.is_empty() => {
+                format!("waiting for {first}, and for {} more", rest.len())
+            }
             _ => format!("waiting for {}", lacking.concat()),
         };
         if note != self.told {

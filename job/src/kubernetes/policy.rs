@@ -102,7 +102,8 @@ impl Policies {
                         "{violation} Each repair is undone, by another rule or by a controller."
                     )));
                 }
-                lacking.push(format!("{key}: {}", lack.as_deref().unwrap_or("it was just repaired")));
+                lacking
+                    .push(format!("{key}: {}", lack.as_deref().unwrap_or("it was just repaired")));
             }
             if lacking.is_empty() {
                 return Ok(findings.warnings());
@@ -129,18 +130,26 @@ impl Policies {
                 // Objects that exist under another version would pass unseen.
                 (None, _) if api.any_version(cx, &key).await?.is_some() => {
                     let version = quoted(rule.definition.text("apiVersion"));
-                    return Err(flawed(rule, &format!("has {key} in {version}, which the cluster does not serve")));
+                    return Err(flawed(
+                        rule,
+                        &format!("has {key} in {version}, which the cluster does not serve"),
+                    ));
                 }
                 (Some(kind), _) if !kind.namespaced => vec![""],
-                (_, Some(all)) if rule.selects_namespaces() => {
-                    all.iter().filter(|it| rule.holds_in(it)).map(|it| it.text("metadata.name")).collect()
-                }
+                (_, Some(all)) if rule.selects_namespaces() => all
+                    .iter()
+                    .filter(|it| rule.holds_in(it))
+                    .map(|it| it.text("metadata.name"))
+                    .collect(),
                 (_, None) if rule.selects_namespaces() => {
                     findings.skip(cx, rule, &Key { namespace: "*".to_owned(), ..key })?;
                     continue;
                 }
                 (Some(_), _) if key.namespace.is_empty() => {
-                    return Err(flawed(rule, &format!("needs a `namespaceSelector` or a namespace for {key}")));
+                    return Err(flawed(
+                        rule,
+                        &format!("needs a `namespaceSelector` or a namespace for {key}"),
+                    ));
                 }
                 _ => vec![&key.namespace],
             };
@@ -164,7 +173,9 @@ impl Findings {
         let key = Key { namespace: namespace.to_owned(), ..rule.key() };
         let live = match kind {
             None => Some(Vec::new()),
-            Some(kind) if key.name.is_empty() => api.list(cx, (kind, &key.kind), namespace, None).await?,
+            Some(kind) if key.name.is_empty() => {
+                api.list(cx, (kind, &key.kind), namespace, None).await?
+            }
             Some(kind) => match api.see(cx, kind, &key).await? {
                 Seen::Present(live) => Some(vec![live]),
                 Seen::Absent => Some(Vec::new()),
@@ -175,8 +186,12 @@ impl Findings {
         for violation in rule.judge(namespace, &live) {
             // With the right to write, the server can tell a real difference from a default.
             let result = match (&violation.fault, kind) {
-                (Fault::Differs { mended, .. }, Some(kind)) if !mended.to_string().contains(UNKNOWN) => {
-                    api.rehearse(cx, (kind, &violation.key), Write::Replace(MANAGER), mended).await.ok()
+                (Fault::Differs { mended, .. }, Some(kind))
+                    if !mended.to_string().contains(UNKNOWN) =>
+                {
+                    api.rehearse(cx, (kind, &violation.key), Write::Replace(MANAGER), mended)
+                        .await
+                        .ok()
                 }
                 _ => None,
             };
@@ -199,8 +214,10 @@ impl Findings {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let left = self.violations.iter().filter(|(it, _)| !it.repairs).map(|(it, _)| it.to_string());
-        left.chain(self.unchecked.iter().map(|it| format!("{} is unchecked.", quoted(it)))).collect()
+        let left =
+            self.violations.iter().filter(|(it, _)| !it.repairs).map(|(it, _)| it.to_string());
+        left.chain(self.unchecked.iter().map(|it| format!("{} is unchecked.", quoted(it))))
+            .collect()
     }
 }
 

@@ -92,11 +92,14 @@ impl<'a> Sources<'a> {
         if self.uses(|value| matches!(value, Some(Supplied::MayChange(_)))) {
             // A tool may refuse the stand-in. Then today's values are all that can be shown.
             let marked = self.objects(false).await.unwrap_or_default();
-            let mut marked: BTreeMap<_, _> = marked.into_iter().map(|it| (it.key.clone(), it)).collect();
+            let mut marked: BTreeMap<_, _> =
+                marked.into_iter().map(|it| (it.key.clone(), it)).collect();
             for (index, object) in rendered.objects.iter_mut().enumerate() {
                 let Some(marked) = marked.remove(&object.key) else {
                     let key = &object.key;
-                    rendered.warnings.push(format!("{key} may change with the outputs that it uses."));
+                    rendered
+                        .warnings
+                        .push(format!("{key} may change with the outputs that it uses."));
                     continue;
                 };
                 let is_steady = rendered.again.get(index).is_none_or(|again| again == object);
@@ -176,7 +179,8 @@ impl<'a> Sources<'a> {
         for (path, bytes) in &self.originals {
             let documents = self.parse(path, bytes, render)?;
             let texts: Vec<String> = documents.iter().map(|it| format!("{it:#}\n")).collect();
-            fs::write(self.cx.root().join(path), texts.join("---\n")).doing(&format!("write {path}"))?;
+            fs::write(self.cx.root().join(path), texts.join("---\n"))
+                .doing(&format!("write {path}"))?;
         }
         Ok(())
     }

@@ -46,7 +46,8 @@ impl Surveyor<'_> {
             |it: &Object| kinds.get(&(it.api_version().to_owned(), it.key.kind.clone()))?.clone();
         let placed = |objects| place(objects, spec, kind_of).map_err(Error::Failed);
         let again = placed(std::mem::take(&mut rendered.again))?;
-        let again: BTreeMap<_, _> = again.iter().map(|it| (&it.object.key, &it.object.body)).collect();
+        let again: BTreeMap<_, _> =
+            again.iter().map(|it| (&it.object.key, &it.object.body)).collect();
 
         let look = async |mut wanted: Wanted| {
             if let Some(kind) = &wanted.kind {
@@ -82,20 +83,28 @@ impl Surveyor<'_> {
     }
 
     /// Adds all else. For a deletion, the whole inventory is left over.
-    pub(super) async fn survey(&self, inventory: Option<Inventory>, wanted: Vec<Wanted>) -> Result<Survey> {
+    pub(super) async fn survey(
+        &self,
+        inventory: Option<Inventory>,
+        wanted: Vec<Wanted>,
+    ) -> Result<Survey> {
         let Self { cx, api, spec } = *self;
         let deletes = cx.order().purpose.deletes();
-        let staying: BTreeSet<&Key> = wanted.iter().filter(|_| !deletes).map(|it| &it.object.key).collect();
+        let staying: BTreeSet<&Key> =
+            wanted.iter().filter(|_| !deletes).map(|it| &it.object.key).collect();
         let mut left = Vec::new();
         for key in inventory.iter().flat_map(|it| &it.objects).filter(|it| !staying.contains(it)) {
             // An object that was listed before its kind existed may lack its namespace.
             let kind = api.any_version(cx, key).await?;
-            left.extend(kind.filter(|it| it.namespaced != key.namespace.is_empty()).map(|it| (key, it)));
+            left.extend(
+                kind.filter(|it| it.namespaced != key.namespace.is_empty()).map(|it| (key, it)),
+            );
         }
         let look = async |(key, kind): (&Key, Kind)| {
             Ok::<_, Error>(Leftover { seen: self.see(&kind, key).await?, key: key.clone(), kind })
         };
-        let leftovers: Vec<_> = stream::iter(left).map(look).buffered(AT_ONCE).try_collect().await?;
+        let leftovers: Vec<_> =
+            stream::iter(left).map(look).buffered(AT_ONCE).try_collect().await?;
 
         let home = Object::namespace(&spec.namespace).key;
         let lacks_namespace = inventory.is_none()
@@ -127,7 +136,8 @@ impl Surveyor<'_> {
     }
 
     async fn shared(&self, leftovers: &[Leftover]) -> Result<BTreeSet<String>> {
-        let (own, kind, mut shared) = (self.spec.owner(), core("configmaps", true), BTreeSet::new());
+        let (own, kind, mut shared) =
+            (self.spec.owner(), core("configmaps", true), BTreeSet::new());
         for Leftover { key, .. } in leftovers.iter().filter(|it| it.key.is_namespace()) {
             let labels = Some(inventory::LABEL);
             let found = self.api.list(self.cx, (&kind, "ConfigMap"), &key.name, labels).await?;

@@ -66,7 +66,9 @@ impl Run<'_> {
         let Object { key, body } = Object::namespace(&self.spec.namespace);
         let kind = core("namespaces", false);
         match self.api.write(self.cx, (&kind, &key), Write::Create(MANAGER), &body).await {
-            Err(fault) if fault.code() != Some(409) => Err(fault.doing(format_args!("create {key}"))),
+            Err(fault) if fault.code() != Some(409) => {
+                Err(fault.doing(format_args!("create {key}")))
+            }
             _ => Ok(()),
         }
     }
@@ -153,7 +155,8 @@ impl Run<'_> {
                 match self.api.get(self.cx, kind, key).await?.and_then(|live| output.value(&live)) {
                     Some(value) => break value,
                     None => {
-                        let lack = format!("{key}: it has no `{}` for the output `{name}`", output.field);
+                        let lack =
+                            format!("{key}: it has no `{}` for the output `{name}`", output.field);
                         patience.wait(&[lack]).await?;
                     }
                 }

@@ -86,7 +86,8 @@ impl Run<'_> {
         if result.is_ok() {
             result = api.write(cx, (&kind, key), Write::Apply, &body).await;
         }
-        if matches!((&result, &*work), (Err(fault), Work::Apply { force: true, .. }) if fault.is_immutable()) {
+        if matches!((&result, &*work), (Err(fault), Work::Apply { force: true, .. }) if fault.is_immutable())
+        {
             result = self.replace(&kind, key, &body).await?;
         }
         if result.is_ok() && matches!(work, Work::Apply { restart: true, .. }) {
@@ -102,7 +103,9 @@ impl Run<'_> {
                 cx.log(&format!("Applied {key}"));
                 Ok(Progress::Sent(kind))
             }
-            Err(fault) if fault.is_premature() => Ok(Progress::Later(fault.doing("apply it").to_string())),
+            Err(fault) if fault.is_premature() => {
+                Ok(Progress::Later(fault.doing("apply it").to_string()))
+            }
             Err(fault) => Err(refusal(fault, key)),
         }
     }
@@ -121,10 +124,17 @@ impl Run<'_> {
     }
 
     /// Deletes the object and makes it anew, but only if the new one is valid.
-    async fn replace(&self, kind: &Kind, key: &Key, body: &Json) -> Result<std::result::Result<Json, Fault>> {
+    async fn replace(
+        &self,
+        kind: &Kind,
+        key: &Key,
+        body: &Json,
+    ) -> Result<std::result::Result<Json, Fault>> {
         let how = Write::Create(stackhook_kubernetes::MANAGER);
         match self.api.rehearse(self.cx, (kind, key), how, body).await {
-            Err(fault) if fault.is_invalid() => return Err(fault.doing(format_args!("replace {key}"))),
+            Err(fault) if fault.is_invalid() => {
+                return Err(fault.doing(format_args!("replace {key}")));
+            }
             _ => self.remove(kind, key).await?,
         }
         Ok(self.api.write(self.cx, (kind, key), Write::Apply, body).await)
@@ -154,7 +164,8 @@ impl Run<'_> {
     async fn binds_at_first_use(&self, name: String) -> Result<bool> {
         let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name}});
         let key = Key::of(&class);
-        let Some(kind) = self.api.any_version(self.cx, &key).await?.filter(|_| !name.is_empty()) else {
+        let Some(kind) = self.api.any_version(self.cx, &key).await?.filter(|_| !name.is_empty())
+        else {
             return Ok(false);
         };
         let seen = self.api.see(self.cx, &kind, &key).await?;

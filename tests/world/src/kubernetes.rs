@@ -46,7 +46,7 @@ impl Clusters {
         let authority = write_keys(home)?;
         let (store, peer) = (loopback()?, loopback()?);
         let mut etcd = program("etcd", home)?;
-        etcd.args(["--data-dir=etcd", "--unsafe-no-fsync"])
+        etcd.arg("--data-dir=etcd")
             .args(["listen", "advertise"].map(|flag| format!("--{flag}-client-urls={store}")))
             .args(["listen", "initial-advertise"].map(|flag| format!("--{flag}-peer-urls={peer}")))
             .arg(format!("--initial-cluster=default={peer}"));
@@ -73,7 +73,12 @@ impl Cluster {
         shared.all().first().cloned().context("no cluster")
     }
 
-    async fn start(home: &Path, index: usize, etcd: &str, authority: &str) -> Result<(Self, Server)> {
+    async fn start(
+        home: &Path,
+        index: usize,
+        etcd: &str,
+        authority: &str,
+    ) -> Result<(Self, Server)> {
         let port = free_port()?;
         let mut command = program("kube-apiserver", home)?;
         command.args([
@@ -97,8 +102,10 @@ impl Cluster {
             "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
         ]);
         let (url, authority) = (format!("https://127.0.0.1:{port}"), authority.to_owned());
-        let cluster = Self { url, http: http_client_builder(Some(&authority))?.build()?, authority };
-        let (log, health) = (home.join(format!("api-{index}.log")), format!("{}/readyz", cluster.url));
+        let cluster =
+            Self { url, http: http_client_builder(Some(&authority))?.build()?, authority };
+        let (log, health) =
+            (home.join(format!("api-{index}.log")), format!("{}/readyz", cluster.url));
         let server = Server::start_with(command, log, &health, &cluster.http).await?;
         cluster.admit_reader().await?;
         Ok((cluster, server))
@@ -106,7 +113,8 @@ impl Cluster {
 
     async fn admit_reader(&self) -> Result<()> {
         const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-        let core = ["configmaps", "limitranges", "namespaces", "persistentvolumeclaims", "services"];
+        let core =
+            ["configmaps", "limitranges", "namespaces", "persistentvolumeclaims", "services"];
         let groups = [
             "apiextensions.k8s.io",
             "apps",
@@ -173,13 +181,18 @@ impl Cluster {
 
     /// Deletes an object.
     pub async fn delete(&self, path: &str) -> Result<()> {
-        ensure!(!self.call(Method::DELETE, path, Value::Null).await?.is_null(), "there is no {path}");
+        ensure!(
+            !self.call(Method::DELETE, path, Value::Null).await?.is_null(),
+            "there is no {path}"
+        );
         Ok(())
     }
 
     /// Writes an object's status as its controller would, if the object exists.
     pub async fn report(&self, path: &str, status: Value) -> Result<()> {
-        self.call(Method::PATCH, &format!("{path}/status"), json!({"status": status})).await.map(drop)
+        self.call(Method::PATCH, &format!("{path}/status"), json!({"status": status}))
+            .await
+            .map(drop)
     }
 
     /// Defines a kind that takes any fields and has a status.
@@ -201,7 +214,11 @@ impl Cluster {
 
     /// Runs `work` while playing the controllers of `namespace`: Deployments roll out, Jobs end
     /// (those with the image `fails` badly), and the namespace goes once it is deleted.
-    pub async fn with_controllers<T>(&self, namespace: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn with_controllers<T>(
+        &self,
+        namespace: &str,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         self.alongside(|| self.reconcile(namespace), work).await
     }
 
@@ -270,7 +287,8 @@ fn rolled_out(deployment: &Value) -> Value {
 /// The server insists on the conditions that lead up to the last one, and on the times.
 fn ended(job: &Value) -> Value {
     let fails = job["spec"]["template"]["spec"]["containers"][0]["image"] == "fails";
-    let conditions = if fails { ["FailureTarget", "Failed"] } else { ["SuccessCriteriaMet", "Complete"] };
+    let conditions =
+        if fails { ["FailureTarget", "Failed"] } else { ["SuccessCriteriaMet", "Complete"] };
     let conditions = conditions.map(|name| json!({"type": name, "status": "True"}));
     let time = &job["metadata"]["creationTimestamp"];
     json!({"conditions": conditions, "startTime": time, "completionTime": (!fails).then_some(time)})

@@ -6,6 +6,7 @@ pub mod description;
 pub mod gitea;
 pub mod harness;
 pub mod installation;
+pub mod kubernetes;
 pub mod limits;
 pub mod ministack;
 pub mod process;

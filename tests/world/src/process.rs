@@ -74,7 +74,17 @@ pub struct Server {
 
 impl Server {
     /// Starts `command` with its output in the file `log`, and waits until `health` answers.
-    pub async fn start(mut command: Command, log: PathBuf, health: &str) -> Result<Self> {
+    pub async fn start(command: Command, log: PathBuf, health: &str) -> Result<Self> {
+        Self::start_with(command, log, health, &http_client()?).await
+    }
+
+    /// The same, for a server that only `http` trusts.
+    pub async fn start_with(
+        mut command: Command,
+        log: PathBuf,
+        health: &str,
+        http: &reqwest::Client,
+    ) -> Result<Self> {
         let output = File::create(&log)?;
         let child = command
             .stdin(Stdio::null())
@@ -85,12 +95,11 @@ impl Server {
             .with_context(|| format!("could not start {}", command.get_program().display()))?;
         let cleanup = Cleanup::new(r#"kill -s KILL -- "-$1""#, child.id().to_string())?;
         let mut server = Self { child, cleanup, log };
-        server.wait_until_healthy(health).await?;
+        server.wait_until_healthy(health, http).await?;
         Ok(server)
     }
 
-    async fn wait_until_healthy(&mut self, health: &str) -> Result<()> {
-        let http = http_client()?;
+    async fn wait_until_healthy(&mut self, health: &str, http: &reqwest::Client) -> Result<()> {
         let started = Instant::now();
         loop {
             if let Some(status) = self.child.try_wait()? {

@@ -193,9 +193,9 @@ fn quantity(value: &Json) -> Option<f64> {
     let Some(text) = value.as_str() else { return value.as_f64() };
     let decimal = DECIMAL.into_iter().zip((-3..).map(|power| 1000_f64.powi(power)));
     let binary = BINARY.into_iter().zip((1..).map(|power| 1024_f64.powi(power)));
-    binary.chain(decimal).find_map(|(unit, factor)| {
-        Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * factor)
-    })
+    binary
+        .chain(decimal)
+        .find_map(|(unit, factor)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * factor))
 }
 
 /// Where `wanted` and `again`, two renderings of one manifest, differ, the value is random or a
@@ -214,7 +214,9 @@ pub fn keep_random(wanted: &mut Json, again: &Json, live: &Json, path: &str) -> 
             .flat_map(|(index, item)| {
                 let again = again.get(index).unwrap_or(&Json::Null);
                 let live = match item.get("name") {
-                    Some(name) => live.as_array().into_iter().flatten().find(|it| it.at("name") == name),
+                    Some(name) => {
+                        live.as_array().into_iter().flatten().find(|it| it.at("name") == name)
+                    }
                     None => live.get(index),
                 };
                 keep_random(item, again, live.unwrap_or(&Json::Null), &child(path, index))

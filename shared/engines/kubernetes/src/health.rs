@@ -41,7 +41,9 @@ pub fn judge(kind: &Kind, live: &Json) -> Health {
         }
         ("apps", "ReplicaSet") => pods(live, &[("availableReplicas", replicas(live))]),
         ("batch", "Job") if live.at("spec.suspend") == true => Health::Healthy,
-        ("batch", "Job") => failure(live, "Failed").unwrap_or_else(|| all_true(live, &["Complete"])),
+        ("batch", "Job") => {
+            failure(live, "Failed").unwrap_or_else(|| all_true(live, &["Complete"]))
+        }
         ("", "Pod") => pod(live),
         ("", "PersistentVolumeClaim") => match live.text("status.phase") {
             "Bound" => Health::Healthy,

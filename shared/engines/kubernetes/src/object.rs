@@ -125,7 +125,8 @@ impl Object {
     }
 
     fn read(mut body: Json) -> Result<Self, String> {
-        if let Some(field) = ["apiVersion", "kind"].into_iter().find(|it| body.text(it).is_empty()) {
+        if let Some(field) = ["apiVersion", "kind"].into_iter().find(|it| body.text(it).is_empty())
+        {
             return Err(format!("this is not a Kubernetes object: it has no `{field}`"));
         }
         take(&mut body, "", "status");

@@ -62,7 +62,9 @@ pub fn source<'k, T>(
     let (name, kind, object) = (quoted(name), &output.kind, quoted(&output.name));
     match (matching.next(), matching.next()) {
         (Some((_, only)), None) => Ok(only),
-        (None, _) => Err(format!("The output {name} reads {kind} {object}, which the stack lacks.")),
+        (None, _) => {
+            Err(format!("The output {name} reads {kind} {object}, which the stack lacks."))
+        }
         _ => Err(format!(
             "The output {name} fits more than one {kind} {object}. Give it a `namespace`."
         )),

@@ -144,11 +144,8 @@ pub fn decide(survey: &Survey, request: Request<'_>) -> Result<(Plan, Sync), Str
         installed: before.installed,
         delete_hooks: closing.delete_hooks,
     };
-    let stages = [
-        waves(&tasks, &[Phase::PreSync, Phase::Sync]),
-        pruning,
-        waves(&tasks, &[Phase::PostSync]),
-    ];
+    let stages =
+        [waves(&tasks, &[Phase::PreSync, Phase::Sync]), pruning, waves(&tasks, &[Phase::PostSync])];
     let sync = Sync {
         makes_namespace: survey.lacks_namespace,
         opening: Some(opening),
@@ -210,7 +207,8 @@ fn obstacle(
         return Ok(None);
     }
     let cause = format!("The cluster has no kind {} in {}", quoted(&key.kind), quoted(version));
-    let installs = |other: &Object| other.key.group != key.group && kinds::may_install_kinds(&other.key);
+    let installs =
+        |other: &Object| other.key.group != key.group && kinds::may_install_kinds(&other.key);
     if !kinds::is_built_in(&key.group) && (request.upstream_pending || others().any(installs)) {
         return Ok(Some(format!("{cause} yet, so {key} is unchecked. The apply waits for it.")));
     }
@@ -242,7 +240,8 @@ fn manifest(
         return (Some(creation(object, request)), work);
     }
     if *seen == Seen::Forbidden {
-        warnings.push(format!("Plans may not read {key}. The apply changes it only if it differs."));
+        warnings
+            .push(format!("Plans may not read {key}. The apply changes it only if it differs."));
         return (Some(action(Verb::Update, key)), work);
     }
 
@@ -259,7 +258,11 @@ fn manifest(
         let is_fixed = kinds::is_immutable(key, live, &difference.path);
         difference.replaces = is_fixed && rules.force;
         if is_fixed && !rules.force {
-            warnings.push(format!("{} of {key} cannot change. {}", quoted(&difference.path), force_advice()));
+            warnings.push(format!(
+                "{} of {key} cannot change. {}",
+                quoted(&difference.path),
+                force_advice()
+            ));
         }
     }
     let (verb, data) = match rules.force && (is_ours || !differences.is_empty()) {
@@ -295,7 +298,8 @@ pub(crate) fn hook_tasks<'a>(
     let mut tasks = Vec::new();
     for wanted in &survey.wanted {
         let Some(hook) = &wanted.rules.hook else { continue };
-        let due = hook.phases.iter().filter(|(phase, when)| phases.contains(phase) && *when != never);
+        let due =
+            hook.phases.iter().filter(|(phase, when)| phases.contains(phase) && *when != never);
         let due: BTreeSet<Phase> = due.map(|(phase, _)| *phase).collect();
         tasks.extend(due.iter().map(|phase| (*phase, wanted, Work::Run(hook.clone()))));
 

@@ -28,11 +28,17 @@ pub(super) fn remote(node: &Node<Expr>) -> Checked<Chart> {
         let at = node.get(key).unwrap_or(node);
         match is_valid(text) {
             true => Ok(text.to_owned()),
-            false => Err(at.error(format!("{} cannot be a chart's `{key}`", quoted(text))).with_help(help)),
+            false => Err(at
+                .error(format!("{} cannot be a chart's `{key}`", quoted(text)))
+                .with_help(help)),
         }
     };
     Ok(Chart::Remote {
-        repo: text("repo", is_repository, "Give an `https://` or `oci://` address with no password.")?,
+        repo: text(
+            "repo",
+            is_repository,
+            "Give an `https://` or `oci://` address with no password.",
+        )?,
         name: text("name", is_word, "Use letters, digits, `.`, `-` and `_`.")?,
         version: text("version", is_exact, "Name one version, such as `1.2.3`, and no range.")?,
     })
@@ -55,19 +61,25 @@ fn is_exact(version: &str) -> bool {
 }
 
 /// Keeps the chart in `folder`, and the charts in the repository that it depends on.
-pub(super) fn local(folder: String, at: &Location, gatherer: &mut Gatherer<'_, '_>) -> Checked<Chart> {
+pub(super) fn local(
+    folder: String,
+    at: &Location,
+    gatherer: &mut Gatherer<'_, '_>,
+) -> Checked<Chart> {
     let files = keep_all(&folder, "", at, gatherer)?;
     let (_, file) = gatherer.file(&folder, FILE, at)?;
     let documents = gatherer.parse(&file, at)?;
     let listed = documents.first().and_then(|root| root.get("dependencies"));
     let dependencies = listed.and_then(Node::as_list).unwrap_or_default();
-    let field = |node: &Node, key| node.get(key).and_then(Node::as_str).unwrap_or_default().to_owned();
+    let field =
+        |node: &Node, key| node.get(key).and_then(Node::as_str).unwrap_or_default().to_owned();
     let is_vendored = |dependency: &Node| {
         let name = field(dependency, "name");
         let is_archive = |rest: &str| {
             rest.trim_start_matches(['-', 'v']).starts_with(|c: char| c.is_ascii_digit())
         };
-        let mut rests = files.keys().filter_map(|it| it.strip_prefix("charts/")?.strip_prefix(&name));
+        let mut rests =
+            files.keys().filter_map(|it| it.strip_prefix("charts/")?.strip_prefix(&name));
         rests.any(|rest| rest.starts_with('/') || is_archive(rest))
     };
     if dependencies.iter().all(is_vendored) {
@@ -97,7 +109,9 @@ fn keep_all(
     gatherer: &mut Gatherer<'_, '_>,
 ) -> Checked<BTreeMap<String, FileRef>> {
     let (written, Found::Folder(found)) = gatherer.find(folder, relative, at)? else {
-        return Err(at.error(format!("{} is a file, not a chart's folder", quoted(relative))).into());
+        return Err(at
+            .error(format!("{} is a file, not a chart's folder", quoted(relative)))
+            .into());
     };
     let files = gatherer.list(&found, at)?;
     files.iter().for_each(|(name, file)| gatherer.keep(&path::child(&written, name), file));

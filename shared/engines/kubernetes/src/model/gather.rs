@@ -125,15 +125,16 @@ impl<'a, 'f> Gatherer<'a, 'f> {
         let stream = self.stream(file, at)?;
         self.gathered.warnings.extend(stream.repeats.iter().cloned());
         let mut found = Substitutions::new();
-        let complete = stream.documents.iter().fold(true, |ok, it| self.expand(it, &mut found) && ok);
+        let complete =
+            stream.documents.iter().fold(true, |ok, it| self.expand(it, &mut found) && ok);
         if !complete {
             return Err(Vec::new());
         }
-        let stand_in = |expr: &Expr| {
-            expr.render(|_: &Reference| Ok::<_, ()>(UNKNOWN)).unwrap_or_default()
-        };
+        let stand_in =
+            |expr: &Expr| expr.render(|_: &Reference| Ok::<_, ()>(UNKNOWN)).unwrap_or_default();
         let fill = |text: &str| Some(found.get(text)?.fill(&stand_in));
-        let document = |node: &Node| Ok(Document { node: node.clone(), json: to_json(node, &fill)? });
+        let document =
+            |node: &Node| Ok(Document { node: node.clone(), json: to_json(node, &fill)? });
         let documents = stream.documents.iter().map(document).collect();
         if !found.is_empty() {
             self.gathered.substitutions.insert(written.to_owned(), found);

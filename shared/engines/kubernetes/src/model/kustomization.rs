@@ -109,9 +109,8 @@ fn follow(
     match gatherer.find(folder, path, at)? {
         (written, Found::File(file)) => {
             let documents = gatherer.read(&written, &file, at)?;
-            let is_plugin = |it: &&Document| {
-                *role == Role::Plugin && it.json.text("apiVersion") == "builtin"
-            };
+            let is_plugin =
+                |it: &&Document| *role == Role::Plugin && it.json.text("apiVersion") == "builtin";
             let plugins = documents.iter().filter(is_plugin);
             Ok(plugins.flat_map(|it| leads_in(it, folder, &PLUGIN)).collect())
         }

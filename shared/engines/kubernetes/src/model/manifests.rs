@@ -65,9 +65,9 @@ fn note(
         namespace.clone_into(&mut key.namespace);
     }
     match seen.insert(key, at.clone()) {
-        Some(first) if !shown.contains(UNKNOWN) => {
-            Err(at.error(format!("{shown} is here again")).with_help(format!("It is also at {first}.")))
-        }
+        Some(first) if !shown.contains(UNKNOWN) => Err(at
+            .error(format!("{shown} is here again"))
+            .with_help(format!("It is also at {first}."))),
         _ => Ok(()),
     }
 }

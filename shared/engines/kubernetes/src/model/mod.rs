@@ -80,12 +80,14 @@ impl Model for KubernetesModel {
 
 fn source(entry: &Entry<'_>, gatherer: &mut Gatherer<'_, '_>, namespace: &str) -> Checked<Source> {
     let block = entry.block;
-    let mut given = ["path", "chart", "policy"].into_iter().filter_map(|key| Some((key, setting(block, key)?)));
+    let mut given =
+        ["path", "chart", "policy"].into_iter().filter_map(|key| Some((key, setting(block, key)?)));
     let (key, node) = match (given.next(), given.next()) {
         (Some(only), None) => only,
         (_, second) => {
             let at = second.map_or(block, |(_, node)| node);
-            let problem = at.error("`kubernetes` needs exactly one of `path`, `chart` and `policy`");
+            let problem =
+                at.error("`kubernetes` needs exactly one of `path`, `chart` and `policy`");
             return Err(problem
                 .with_help("`path` takes manifests, a kustomization or a chart in the repository.")
                 .into());
@@ -102,7 +104,10 @@ fn source(entry: &Entry<'_>, gatherer: &mut Gatherer<'_, '_>, namespace: &str) -
         }
         let modes = [("inform", Mode::Inform), ("enforce", Mode::Enforce)];
         let mode = setting(block, "mode").map(|mode| mode.choice(&modes)).transpose()?;
-        return Ok(Source::Policy { files: manifests::policies(&path, found, at, gatherer)?, mode });
+        return Ok(Source::Policy {
+            files: manifests::policies(&path, found, at, gatherer)?,
+            mode,
+        });
     }
     match &found {
         Found::Folder(folder) if kustomization::file_in(folder).is_some() => {

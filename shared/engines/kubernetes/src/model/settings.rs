@@ -52,7 +52,8 @@ pub(super) fn names(entry: &Entry<'_>) -> Result<Names, Problem> {
             if text.len() <= longest && !text.is_empty() && as_label(text) == text {
                 return Ok(text.to_owned());
             }
-            let help = format!("Use up to {longest} of `a-z`, `0-9` and `-`, with no `-` at an end.");
+            let help =
+                format!("Use up to {longest} of `a-z`, `0-9` and `-`, with no `-` at an end.");
             Err(node.error(format!("{} cannot be a `{key}`", quoted(text))).with_help(help))
         };
         setting(entry.block, key).map(read).transpose()
@@ -97,7 +98,8 @@ fn output(node: &Node<Expr>) -> Checked<Output> {
     known_keys(node, "an output", &["kind", "name", "namespace", "field"])?;
     let text = |key| required(node, "an output", key).map(str::to_owned);
     let namespace = setting(node, "namespace").map(Node::text).transpose()?.map(str::to_owned);
-    let output = Output { kind: text("kind")?, name: text("name")?, field: text("field")?, namespace };
+    let output =
+        Output { kind: text("kind")?, name: text("name")?, field: text("field")?, namespace };
     if output.kind == "Secret" {
         let problem = node.error("an output cannot come from a Secret");
         return Err(problem.with_help("Outputs are stored and shown as they are.").into());
@@ -112,6 +114,10 @@ pub(super) fn known_keys(node: &Node<Expr>, place: &str, known: &[&str]) -> Chec
     if unknown.is_empty() { Ok(()) } else { Err(unknown) }
 }
 
-pub(super) fn required<'a>(node: &'a Node<Expr>, place: &str, key: &str) -> Result<&'a str, Problem> {
+pub(super) fn required<'a>(
+    node: &'a Node<Expr>,
+    place: &str,
+    key: &str,
+) -> Result<&'a str, Problem> {
     setting(node, key).ok_or_else(|| node.error(format!("{place} needs a `{key}`")))?.text()
 }

@@ -97,7 +97,8 @@ fn list(path: &str, wanted: &[Json], live: &[Json], only: bool) -> Vec<Json> {
             None => added.push(item.clone()),
         }
     }
-    let kept = mended.into_iter().filter_map(|(live, taken)| taken.or((!only).then(|| live.clone())));
+    let kept =
+        mended.into_iter().filter_map(|(live, taken)| taken.or((!only).then(|| live.clone())));
     kept.chain(added).collect()
 }
 
@@ -107,7 +108,8 @@ pub(super) fn deltas(path: &str, live: &Json, mended: &Json) -> Vec<Delta> {
         _ if live == mended => Vec::new(),
         (Json::Object(before), Json::Object(after)) => {
             let keys: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
-            let within = |key: &String| deltas(&child(path, key), live.member(key), mended.member(key));
+            let within =
+                |key: &String| deltas(&child(path, key), live.member(key), mended.member(key));
             keys.into_iter().flat_map(within).collect()
         }
         (Json::Array(before), Json::Array(after)) if before.len() == after.len() => {

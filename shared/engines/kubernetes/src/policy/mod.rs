@@ -115,8 +115,11 @@ impl Rule {
         });
         let judged: Vec<_> = chosen.map(|object| (object, self.difference(object))).collect();
         if self.demand == Demand::Lacks {
-            let present = judged.iter().filter(|(_, fault)| fault.is_none() || !key.name.is_empty());
-            return present.map(|(it, _)| violation(Key::of(it), Fault::Present((*it).clone()))).collect();
+            let present =
+                judged.iter().filter(|(_, fault)| fault.is_none() || !key.name.is_empty());
+            return present
+                .map(|(it, _)| violation(Key::of(it), Fault::Present((*it).clone())))
+                .collect();
         }
         if !is_exact {
             let lacking = judged.iter().all(|(_, fault)| fault.is_some());

@@ -35,7 +35,9 @@ pub fn rules(document: &Json, mode: Option<Mode>) -> Result<Vec<Rule>, Flaw> {
     let root = Part { path: String::new(), value: document };
     match Key::of(document).class() {
         (GROUP, "Policy") => policy(&root, mode),
-        (group, kind) if group.ends_with("open-cluster-management.io") && PLACEMENT.contains(&kind) => {
+        (group, kind)
+            if group.ends_with("open-cluster-management.io") && PLACEMENT.contains(&kind) =>
+        {
             Ok(Vec::new())
         }
         _ => configuration(&root, mode),
@@ -61,7 +63,9 @@ fn configuration(root: &Part<'_>, mode: Option<Mode>) -> Result<Vec<Rule>, Flaw>
     let key = Key::of(root.value);
     if key.class() != (GROUP, "ConfigurationPolicy") {
         let kind = quoted(&key.type_name());
-        return Err(root.flaw(format!("expected a `Policy` or `ConfigurationPolicy`, found {kind}")));
+        return Err(
+            root.flaw(format!("expected a `Policy` or `ConfigurationPolicy`, found {kind}"))
+        );
     }
     let spec = root.get("spec");
     spec.only(&[
@@ -78,8 +82,11 @@ fn configuration(root: &Part<'_>, mode: Option<Mode>) -> Result<Vec<Rule>, Flaw>
     let informs_only = spec.value.text("remediationAction").eq_ignore_ascii_case("informonly");
     let mode = mode.filter(|_| !informs_only).or(remediation(&spec)?).unwrap_or(Mode::Inform);
     let namespaces = spec.get("namespaceSelector").parsed()?.unwrap_or_default();
-    let demands =
-        [("musthave", Demand::Has), ("mustonlyhave", Demand::OnlyHas), ("mustnothave", Demand::Lacks)];
+    let demands = [
+        ("musthave", Demand::Has),
+        ("mustonlyhave", Demand::OnlyHas),
+        ("mustnothave", Demand::Lacks),
+    ];
     let rule = |template: Part<'_>| {
         template.only(&[
             "complianceType",
@@ -106,7 +113,8 @@ fn configuration(root: &Part<'_>, mode: Option<Mode>) -> Result<Vec<Rule>, Flaw>
 }
 
 fn remediation(spec: &Part<'_>) -> Result<Option<Mode>, Flaw> {
-    let modes = [("inform", Mode::Inform), ("enforce", Mode::Enforce), ("informonly", Mode::Inform)];
+    let modes =
+        [("inform", Mode::Inform), ("enforce", Mode::Enforce), ("informonly", Mode::Inform)];
     spec.get("remediationAction").choice(&modes)
 }
 
@@ -143,7 +151,10 @@ impl Part<'_> {
 
     fn items(&self) -> Result<Vec<Self>, Flaw> {
         let name = self.path.rsplit('.').next().unwrap_or_default();
-        let items = self.value.as_array().ok_or_else(|| self.flaw(format!("expected the list `{name}`")))?;
+        let items = self
+            .value
+            .as_array()
+            .ok_or_else(|| self.flaw(format!("expected the list `{name}`")))?;
         let part = |(index, value)| Self { path: child(&self.path, index), value };
         Ok(items.iter().enumerate().map(part).collect())
     }

@@ -80,5 +80,6 @@ fn has_labels<'a>(
             Operator::DoesNotExist => label(key).is_none(),
         }
     };
-    labels.into_iter().all(|(key, value)| label(key) == Some(value)) && expressions.iter().all(holds)
+    labels.into_iter().all(|(key, value)| label(key) == Some(value))
+        && expressions.iter().all(holds)
 }

@@ -18,9 +18,13 @@ fn resolve_on(cluster: &str, keys: &str, files: &[(&str, &str)]) -> Result<Insta
     let files = [&[("stackhook.yaml", config.as_str())], files].concat();
     let models: [Box<dyn Model>; 1] = [Box::new(KubernetesModel)];
     let home = Home { account: "111111111111".into(), region: "eu-west-1".into() };
-    match (Resolver { models: &models, home: &home, cache: &Cache::default() }).resolve_files(&files) {
+    match (Resolver { models: &models, home: &home, cache: &Cache::default() })
+        .resolve_files(&files)
+    {
         Ok(workspace) => Ok(workspace.instances()[0].clone()),
-        Err(Unresolved::Invalid(problems)) => Err(problems.iter().map(|it| format!("{it}\n")).collect()),
+        Err(Unresolved::Invalid(problems)) => {
+            Err(problems.iter().map(|it| format!("{it}\n")).collect())
+        }
         Err(other) => panic!("{other:?}"),
     }
 }
@@ -43,7 +47,8 @@ fn the_identity_has_cluster_namespace_and_name() {
         resolve_on(cluster, keys, &[("a.yaml", MAP)]).unwrap().identity.name().to_owned()
     };
     assert_eq!(name("cluster: { eks: main },", "path: a.yaml"), "eks:main/default/team-web");
-    let server = "cluster: { server: 'https://K8s.example.com:443/', token: '${{ secrets.ssm./t }}' },";
+    let server =
+        "cluster: { server: 'https://K8s.example.com:443/', token: '${{ secrets.ssm./t }}' },";
     assert_eq!(name(server, "path: a.yaml, namespace: n, name: x"), "k8s.example.com/n/x");
     let refusal = resolve_on("", "path: a.yaml", &[("a.yaml", MAP)]).unwrap_err();
     assert!(refusal.contains("the target `prod` has no `cluster`"), "{refusal}");
@@ -52,7 +57,8 @@ fn the_identity_has_cluster_namespace_and_name() {
 #[test]
 fn a_folder_gives_its_manifests() {
     let other = MAP.replace("name: a", "name: b");
-    let files = [("k/a.yaml", MAP), ("k/é x/b.yml", &*other), ("k/README.md", "#"), ("k/.x/c.yaml", "x")];
+    let files =
+        [("k/a.yaml", MAP), ("k/é x/b.yml", &*other), ("k/README.md", "#"), ("k/.x/c.yaml", "x")];
     assert_eq!(kept(&resolve("path: k", &files).unwrap()), ["k/a.yaml", "k/é x/b.yml"]);
 }
 
@@ -102,10 +108,13 @@ fn a_kustomization_brings_all_that_it_reads_and_no_more() {
 #[test]
 fn a_chart_brings_its_dependencies_unless_they_are_vendored() {
     let chart = format!("{CHART}dependencies: [{{name: lib, repository: 'file://../lib'}}]\n");
-    let mut files = vec![("c/Chart.yaml", &*chart), ("c/templates/a.yaml", "{{ x"), ("lib/Chart.yaml", CHART)];
+    let mut files =
+        vec![("c/Chart.yaml", &*chart), ("c/templates/a.yaml", "{{ x"), ("lib/Chart.yaml", CHART)];
     let fetched = |files: &[(&str, &str)]| {
         let instance = resolve("path: c", files).unwrap();
-        let Source::Helm { chart: Chart::Folder { fetch_from, .. }, .. } = spec_of(&instance).source else {
+        let Source::Helm { chart: Chart::Folder { fetch_from, .. }, .. } =
+            spec_of(&instance).source
+        else {
             panic!("not a chart");
         };
         (fetch_from.len(), instance.files.contains_key("lib/Chart.yaml"))

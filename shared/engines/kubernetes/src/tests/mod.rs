@@ -36,7 +36,12 @@ fn spec() -> Spec {
 }
 
 fn seeded() -> Config {
-    Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases: 300,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// Values over few keys, so that two of them often overlap.

@@ -55,7 +55,10 @@ fn a_value_that_a_webhook_rewrote_is_no_drift_but_an_edit_is() {
     let app = "k:{\"name\":\"app\"}";
     live["spec"]["paused"] = true.into();
     let managers = live["metadata"]["managedFields"].as_array_mut().unwrap();
-    managers[0]["fieldsV1"]["f:spec"]["f:containers"][app].as_object_mut().unwrap().remove("f:image");
+    managers[0]["fieldsV1"]["f:spec"]["f:containers"][app]
+        .as_object_mut()
+        .unwrap()
+        .remove("f:image");
     managers.push(json!({
         "manager": "kubectl-edit", "operation": "Update",
         "fieldsV1": {"f:spec": {"f:paused": {}, "f:containers": {app: {"f:image": {}}}}},
@@ -70,17 +73,23 @@ fn a_value_that_a_webhook_rewrote_is_no_drift_but_an_edit_is() {
 
 #[test]
 fn a_field_that_leaves_a_list_with_no_keys_is_shown() {
-    let role = |rule| format!("{{apiVersion: r/v1, kind: Role, metadata: {{name: r}}, rules: [{rule}]}}");
-    let mut live = object(&role("{verbs: [get], resourceNames: [one]}")).marked("shop/web", &|_| false);
+    let role =
+        |rule| format!("{{apiVersion: r/v1, kind: Role, metadata: {{name: r}}, rules: [{rule}]}}");
+    let mut live =
+        object(&role("{verbs: [get], resourceNames: [one]}")).marked("shop/web", &|_| false);
     live["metadata"]["managedFields"] =
         json!([{"manager": "stackhook", "operation": "Apply", "fieldsV1": {"f:rules": {}}}]);
-    assert_eq!(changes(&role("{verbs: [get]}"), &live, false), [r#"rules.0.resourceNames: ["one"] > null"#]);
+    assert_eq!(
+        changes(&role("{verbs: [get]}"), &live, false),
+        [r#"rules.0.resourceNames: ["one"] > null"#]
+    );
 }
 
 #[test]
 fn random_values_stay_as_they_are_live() {
     let mut wanted = json("{a: r1, b: new, c: r1}");
-    let kept = keep_random(&mut wanted, &json("{a: r2, b: new, c: r2}"), &json("{a: r0, b: old}"), "");
+    let kept =
+        keep_random(&mut wanted, &json("{a: r2, b: new, c: r2}"), &json("{a: r0, b: old}"), "");
     assert_eq!((wanted, kept), (json("{a: r0, b: new, c: r1}"), vec!["a".to_owned()]));
 }
 
@@ -92,16 +101,30 @@ fn health_follows_each_kind() {
     const JOB: &str = "apiVersion: batch/v1, kind: Job";
     let rolled = "observedGeneration: 2, updatedReplicas: 2, availableReplicas: 2";
     let ready = "observedGeneration: 2, updatedReplicas: 1, readyReplicas: 1, updateRevision: b";
-    let both = |synced| format!("conditions: [{{type: Ready, status: 'True'}}, {{type: Synced, {synced}}}]");
+    let both = |synced| {
+        format!("conditions: [{{type: Ready, status: 'True'}}, {{type: Synced, {synced}}}]")
+    };
     for (head, status, wanted) in [
         (DEPLOYMENT, &*format!("{rolled}, replicas: 2"), "healthy"),
         (DEPLOYMENT, &format!("{rolled}, replicas: 3"), "1 old pods"),
-        (DEPLOYMENT, "observedGeneration: 1, updatedReplicas: 2, availableReplicas: 2", "has not seen"),
+        (
+            DEPLOYMENT,
+            "observedGeneration: 1, updatedReplicas: 2, availableReplicas: 2",
+            "has not seen",
+        ),
         (DEPLOYMENT, "observedGeneration: 2, updatedReplicas: 2", "`availableReplicas` is 0 of 2"),
-        (DEPLOYMENT, "observedGeneration: 2, conditions: [{type: Progressing, reason: ProgressDeadlineExceeded}]", "failed"),
+        (
+            DEPLOYMENT,
+            "observedGeneration: 2, conditions: [{type: Progressing, reason: ProgressDeadlineExceeded}]",
+            "failed",
+        ),
         (SET, &format!("{ready}, currentRevision: b"), "healthy"),
         (SET, &format!("{ready}, currentRevision: a"), "being replaced"),
-        ("apiVersion: apps/v1, kind: DaemonSet", "observedGeneration: 2, desiredNumberScheduled: 1", "0 of 1"),
+        (
+            "apiVersion: apps/v1, kind: DaemonSet",
+            "observedGeneration: 2, desiredNumberScheduled: 1",
+            "0 of 1",
+        ),
         (JOB, "conditions: [{type: Complete, status: 'True'}]", "healthy"),
         (JOB, "conditions: [{type: Failed, status: 'True'}]", "failed"),
         ("apiVersion: v1, kind: Service, spec: {type: LoadBalancer}", "", "no load balancer"),
@@ -110,8 +133,16 @@ fn health_follows_each_kind() {
         (BUCKET, &both("status: 'True'"), "healthy"),
         (BUCKET, &both("status: 'False', message: denied"), "`Synced` is False: denied"),
         (BUCKET, &both("status: 'True', observedGeneration: 1"), "from before the change"),
-        ("apiVersion: pkg.crossplane.io/v1, kind: Provider", "conditions: [{type: Installed, status: 'True'}]", "`Healthy`"),
-        ("apiVersion: example.com/v1, kind: Other", "conditions: [{type: Ready, status: 'False'}]", "`Ready` is False"),
+        (
+            "apiVersion: pkg.crossplane.io/v1, kind: Provider",
+            "conditions: [{type: Installed, status: 'True'}]",
+            "`Healthy`",
+        ),
+        (
+            "apiVersion: example.com/v1, kind: Other",
+            "conditions: [{type: Ready, status: 'False'}]",
+            "`Ready` is False",
+        ),
         ("apiVersion: example.com/v1, kind: Other", "", "healthy"),
     ] {
         let live = json(&format!("{{{head}, metadata: {{generation: 2}}, status: {{{status}}}}}"));

@@ -20,7 +20,9 @@ fn manifest(kind: &str, name: &str, annotations: &[(&str, &str)], rest: &str) ->
         "Bucket" => "s3.aws.upbound.io/v1",
         _ => "v1",
     };
-    let mut made = object(&format!("{{apiVersion: {version}, kind: {kind}, metadata: {{name: {name}}}, {rest}}}"));
+    let mut made = object(&format!(
+        "{{apiVersion: {version}, kind: {kind}, metadata: {{name: {name}}}, {rest}}}"
+    ));
     for (key, value) in annotations {
         made.body["metadata"]["annotations"][format!("argocd.argoproj.io/{key}")] = json!(value);
     }
@@ -44,7 +46,8 @@ fn survey(spec: &Spec, applied: &[Object], wanted: &[Object]) -> Survey {
         live["metadata"]["uid"] = object.key.to_string().into();
         Seen::Present(live)
     };
-    let mut survey = Survey { wanted: place(wanted.to_vec(), spec, kind_of).unwrap(), ..Survey::default() };
+    let mut survey =
+        Survey { wanted: place(wanted.to_vec(), spec, kind_of).unwrap(), ..Survey::default() };
     for old in &applied {
         let (key, seen) = (old.object.key.clone(), seen(&old.object));
         match survey.wanted.iter_mut().find(|it| it.object.key == key) {
@@ -78,8 +81,12 @@ fn actions(plan: &Plan) -> String {
 
 fn stages(stages: &[Stage]) -> String {
     let names = |stage: &Stage| match stage {
-        Stage::Apply(tasks) => tasks.iter().map(|it| it.object.key.name.clone()).collect::<Vec<_>>().join(" "),
-        Stage::Delete(all) => all.iter().map(|it| format!("-{}", it.key.name)).collect::<Vec<_>>().join(" "),
+        Stage::Apply(tasks) => {
+            tasks.iter().map(|it| it.object.key.name.clone()).collect::<Vec<_>>().join(" ")
+        }
+        Stage::Delete(all) => {
+            all.iter().map(|it| format!("-{}", it.key.name)).collect::<Vec<_>>().join(" ")
+        }
     };
     stages.iter().map(names).collect::<Vec<_>>().join(" | ")
 }
@@ -104,7 +111,10 @@ fn stages_go_by_phase_wave_and_kind() {
     ];
     let old = [map("a"), manifest("ConfigMap", "b", &[("sync-wave", "1")], "")];
     let (_, sync) = plan(&survey(&spec(), &old, &wanted), Mode::Change);
-    assert_eq!(stages(&sync.stages), "shop | migrate | early | settings app | late | -b | -a | smoke");
+    assert_eq!(
+        stages(&sync.stages),
+        "shop | migrate | early | settings app | late | -b | -a | smoke"
+    );
     assert_eq!(stages(&sync.on_failure), "alert");
     let listed = |it: Option<Inventory>| it.unwrap().objects.len();
     assert_eq!((listed(sync.opening), listed(sync.closing)), (10, 8));
@@ -136,7 +146,8 @@ fn pruning_spares_what_is_not_ours_and_marks_lost_data() {
         manifest("Namespace", "spare", &[], ""),
     ];
     let mut survey = survey(&spec(), &old, &old[..1]);
-    live_of(&mut survey.leftovers[0].seen)["metadata"]["annotations"]["stackhook/owner"] = "a/b".into();
+    live_of(&mut survey.leftovers[0].seen)["metadata"]["annotations"]["stackhook/owner"] =
+        "a/b".into();
     let (plan, sync) = plan(&survey, Mode::Change);
     assert_eq!(
         actions(&plan),
@@ -150,7 +161,8 @@ fn pruning_spares_what_is_not_ours_and_marks_lost_data() {
 fn a_deletion_keeps_the_namespace_of_what_stays() {
     let delete = |options| {
         let disk = manifest("PersistentVolumeClaim", "disk", &[("sync-options", options)], "");
-        let survey = survey(&spec(), &[map("a"), disk, manifest("Namespace", "shop", &[], "")], &[]);
+        let survey =
+            survey(&spec(), &[map("a"), disk, manifest("Namespace", "shop", &[], "")], &[]);
         stages(&asking(&spec(), Mode::Change, |it| removal::decide(&survey, it)).1.stages)
     };
     assert_eq!(delete(""), "-disk -a | -shop");
@@ -167,12 +179,16 @@ fn what_is_live_already_is_adopted_silently_only_if_it_is_equal() {
     };
     assert_eq!(effect(map("a"), &[map("a")]), Effect::Nothing);
     assert_eq!(effect(map("a"), &[map("a"), map("b")]), Effect::Create);
-    assert_eq!(effect(manifest("ConfigMap", "a", &[], "data: {a: c}"), &[map("a")]), Effect::Update);
+    assert_eq!(
+        effect(manifest("ConfigMap", "a", &[], "data: {a: c}"), &[map("a")]),
+        Effect::Update
+    );
 }
 
 #[test]
 fn an_object_of_another_stack_or_of_no_kind_is_refused() {
-    let refusal = |survey: &Survey| asking(&spec(), Mode::Change, |it| decide(survey, it)).unwrap_err();
+    let refusal =
+        |survey: &Survey| asking(&spec(), Mode::Change, |it| decide(survey, it)).unwrap_err();
     let mut survey = survey(&spec(), &[], &[map("a")]);
     survey.wanted[0].kind = None;
     assert!(refusal(&survey).contains("has no kind `ConfigMap` in `v1`"));
@@ -185,7 +201,8 @@ fn a_review_environment_moves_to_its_own_namespace_and_adopts_nothing() {
     let copy = Spec { namespace: "shop-r1".into(), copy_of: Some("shop".into()), ..spec() };
     let named = object("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop}}");
     let mut survey = survey(&copy, &[], &[named, map("b"), manifest("Namespace", "shop", &[], "")]);
-    let names: Vec<_> = survey.wanted.iter().map(|it| Key::of(&it.object.body).full_name()).collect();
+    let names: Vec<_> =
+        survey.wanted.iter().map(|it| Key::of(&it.object.body).full_name()).collect();
     assert_eq!(names, ["shop-r1/a", "shop-r1/b", "shop-r1"]);
     survey.wanted[1].seen = Seen::Present(map("b").body);
     let refusal = asking(&copy, Mode::Change, |it| decide(&survey, it)).unwrap_err();

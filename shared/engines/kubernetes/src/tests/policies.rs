@@ -35,14 +35,30 @@ fn each_compliance_type_has_its_meaning() {
     let all = "rules: [{verbs: [watch]}, {name: r, verbs: [list, get]}]";
     for (demand, fields, wanted) in [
         ("musthave", "metadata: {name: a}, rules: [{verbs: [list]}]", ""),
-        ("MustHave", "metadata: {name: a}, rules: [{name: r, verbs: [put]}]", "`a` differs in `rules.0.verbs`. Repaired."),
-        ("musthave", "metadata: {name: a, labels: {flag: ''}}", "`a` differs in `metadata.labels.flag`. Repaired."),
+        (
+            "MustHave",
+            "metadata: {name: a}, rules: [{name: r, verbs: [put]}]",
+            "`a` differs in `rules.0.verbs`. Repaired.",
+        ),
+        (
+            "musthave",
+            "metadata: {name: a, labels: {flag: ''}}",
+            "`a` differs in `metadata.labels.flag`. Repaired.",
+        ),
         ("musthave", "metadata: {name: a}, status: {phase: Up}", "`a` differs in `status`."),
         ("musthave", "rules: [{name: r}]", ""),
         ("musthave", "rules: [{name: s}]", "`*` is missing."),
         ("mustonlyhave", &format!("metadata: {{name: a}}, {all}"), ""),
-        ("mustonlyhave", &format!("metadata: {{name: a, labels: {{}}}}, {all}"), "`a` differs in `metadata.labels.x`. Repaired."),
-        ("mustonlyhave", "metadata: {name: a}, rules: [{verbs: [watch]}]", "`a` differs in `rules`. Repaired."),
+        (
+            "mustonlyhave",
+            &format!("metadata: {{name: a, labels: {{}}}}, {all}"),
+            "`a` differs in `metadata.labels.x`. Repaired.",
+        ),
+        (
+            "mustonlyhave",
+            "metadata: {name: a}, rules: [{verbs: [watch]}]",
+            "`a` differs in `rules`. Repaired.",
+        ),
         ("mustnothave", "metadata: {name: a}, rules: [{name: s}]", "`a` must not exist. Repaired."),
         ("mustnothave", "rules: [{name: r}]", "`a` must not exist."),
         ("mustnothave", "rules: [{name: s}]", ""),
@@ -53,7 +69,8 @@ fn each_compliance_type_has_its_meaning() {
 
 #[test]
 fn the_entry_overrides_the_policy_which_overrides_its_templates() {
-    let inner = configuration(&json!({"complianceType": "musthave", "objectDefinition": json(ROLE)}));
+    let inner =
+        configuration(&json!({"complianceType": "musthave", "objectDefinition": json(ROLE)}));
     let mut policy = json!({
         "apiVersion": "policy.open-cluster-management.io/v1", "kind": "Policy",
         "spec": {"policy-templates": [{"objectDefinition": inner}]},
@@ -70,10 +87,15 @@ fn the_entry_overrides_the_policy_which_overrides_its_templates() {
 #[test]
 fn namespaces_are_chosen_by_name_and_label() {
     let chosen = |selector: &str| {
-        let mut policy = configuration(&json!({"complianceType": "musthave", "objectDefinition": json(ROLE)}));
+        let mut policy =
+            configuration(&json!({"complianceType": "musthave", "objectDefinition": json(ROLE)}));
         policy["spec"]["namespaceSelector"] = json(selector);
         let rule = rules(&policy, None).unwrap().remove(0);
-        let all = [("kube-a", json!({})), ("app", json!({"env": "prod"})), ("dev", json!({"env": "dev"}))];
+        let all = [
+            ("kube-a", json!({})),
+            ("app", json!({"env": "prod"})),
+            ("dev", json!({"env": "dev"})),
+        ];
         let holds = |(name, labels): &&(&str, Json)| {
             rule.holds_in(&json!({"metadata": {"name": name, "labels": labels}}))
         };
@@ -82,7 +104,10 @@ fn namespaces_are_chosen_by_name_and_label() {
     assert_eq!(chosen("{exclude: [dev]}"), "");
     assert_eq!(chosen("{include: ['*'], exclude: ['kube-*']}"), "app dev");
     assert_eq!(chosen("{matchLabels: {env: prod}}"), "app");
-    assert_eq!(chosen("{matchExpressions: [{key: env, operator: NotIn, values: [prod]}]}"), "kube-a dev");
+    assert_eq!(
+        chosen("{matchExpressions: [{key: env, operator: NotIn, values: [prod]}]}"),
+        "kube-a dev"
+    );
 }
 
 proptest! {
