@@ -3,6 +3,7 @@
 use stackhook_order::{BUILD, Report};
 
 use crate::frame::Frame;
+use crate::kubernetes::Kubernetes;
 use crate::pulumi::Pulumi;
 use crate::terraform::Terraform;
 use crate::tool::{Error, Result};
@@ -11,6 +12,7 @@ use crate::tool::{Error, Result};
 pub(crate) async fn run(frame: &Frame<'_>) -> Result<Report> {
     match frame.cx.order.identity.engine() {
         BUILD => crate::build::run(frame).await,
+        stackhook_kubernetes::KEY => frame.drive::<Kubernetes>().await,
         stackhook_pulumi::KEY => frame.drive::<Pulumi>().await,
         stackhook_terraform::KEY => frame.drive::<Terraform>().await,
         other => Err(Error::Failed(format!("This job has no tool for the engine `{other}`."))),

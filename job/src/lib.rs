@@ -11,6 +11,7 @@ pub mod command;
 pub mod context;
 mod engines;
 mod frame;
+mod kubernetes;
 mod log;
 mod masking;
 pub mod program;
