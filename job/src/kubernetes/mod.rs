@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use stackhook_domain::drift::Drift;
 use stackhook_domain::plan::{Effect, Outputs, Plan};
-use stackhook_kubernetes::object::Object;
 use stackhook_kubernetes::spec::{Source, Spec};
 use stackhook_kubernetes::survey::{Survey, Wanted};
 use stackhook_kubernetes::sync::{Request, Sync};
@@ -172,12 +171,6 @@ impl Kubernetes {
             Ok(rendered) => rendered,
             Err(plan) => return Ok((plan, Course::Nothing)),
         };
-        // A review environment's namespace is its own, and goes with it.
-        let names = [Some(&spec.namespace), spec.copy_of.as_ref()];
-        let is_home = |it: &Object| it.key.is_namespace() && names.contains(&Some(&it.key.name));
-        if spec.copy_of.is_some() && !rendered.objects.iter().any(is_home) {
-            rendered.objects.push(Object::namespace(&spec.namespace));
-        }
         let wanted = surveyor.wanted(&mut rendered).await?;
         cx.keep_source(wanted.iter().map(without_secrets).collect()).await?;
         let survey = surveyor.survey(surveyor.inventory(&spec.owner()).await?, wanted).await?;
@@ -193,15 +186,16 @@ impl Kubernetes {
     async fn plan_deletion(&self, cx: &Context) -> Result<(Plan, Course)> {
         let (spec, api) = (&self.spec, self.api()?);
         let surveyor = Surveyor { cx, api, spec };
-        let Some(inventory) = surveyor.inventory(&spec.owner()).await? else {
-            return Ok((Plan::default(), Course::Nothing));
-        };
-        // Without hooks the sources are not needed, so a chart that is gone holds nothing up.
+        let stored = surveyor.inventory(&spec.owner()).await?;
+        // Mostly the sources are not needed, so a chart that is gone holds nothing up.
         let mut wanted = Vec::new();
-        if inventory.delete_hooks {
+        if stored.as_ref().is_none_or(|inventory| inventory.delete_hooks) {
             let mut rendered = Sources::open(cx, spec, Some(api)).await?.render().await?;
             wanted = surveyor.wanted(&mut rendered).await?;
         }
+        let Some(inventory) = stored.or_else(|| removal::recover(&wanted, spec)) else {
+            return Ok((Plan::default(), Course::Nothing));
+        };
         let survey = surveyor.survey(Some(inventory), wanted).await?;
         let (plan, sync) = self.asking(cx, |request| removal::decide(&survey, request));
         Ok((plan, Course::Sync(sync.into())))

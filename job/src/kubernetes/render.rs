@@ -132,6 +132,13 @@ impl<'a> Sources<'a> {
                 "The sources give no object. To remove all objects, remove the stack.",
             ));
         }
+        // A review environment's namespace is its own, and goes with it.
+        let Spec { namespace, copy_of, .. } = self.spec;
+        let names = [Some(namespace), copy_of.as_ref()];
+        let is_home = |it: &Object| it.key.is_namespace() && names.contains(&Some(&it.key.name));
+        if copy_of.is_some() && !objects.iter().any(is_home) {
+            objects.push(Object::namespace(namespace));
+        }
         Ok(objects)
     }
 

@@ -61,9 +61,12 @@ pub(super) async fn carry_out(cx: &Context, api: &Api, spec: &Spec, sync: Sync) 
 }
 
 impl Run<'_> {
-    /// If the sources have this namespace, their first wave takes it over.
+    /// If the sources have this namespace, it is the instance's from the start.
     async fn make_namespace(&self) -> Result<()> {
-        let Object { key, body } = Object::namespace(&self.spec.namespace);
+        let bare = Object::namespace(&self.spec.namespace);
+        let is_ours = self.stored.as_ref().is_some_and(|it| it.objects.contains(&bare.key));
+        let body = if is_ours { self.marked(&bare) } else { bare.body };
+        let key = bare.key;
         let kind = core("namespaces", false);
         match self.api.write(self.cx, (&kind, &key), Write::Create(MANAGER), &body).await {
             Err(fault) if fault.code() != Some(409) => {

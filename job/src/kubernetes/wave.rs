@@ -110,7 +110,7 @@ impl Run<'_> {
         }
     }
 
-    fn marked(&self, object: &Object) -> Json {
+    pub(super) fn marked(&self, object: &Object) -> Json {
         object.marked(&self.spec.owner(), &|text| self.cx.has_secret(text))
     }
 

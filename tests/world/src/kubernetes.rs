@@ -174,8 +174,8 @@ impl Cluster {
 
     /// Changes an object as `kubectl patch --type=merge` does.
     pub async fn edit(&self, path: &str, patch: Value) -> Result<()> {
-        let edited = self.call(Method::PATCH, &format!("{path}?fieldManager=kubectl-patch"), patch);
-        ensure!(!edited.await?.is_null(), "there is no {path}");
+        let url = format!("{path}?fieldManager=kubectl-patch");
+        ensure!(!self.call(Method::PATCH, &url, patch).await?.is_null(), "there is no {path}");
         Ok(())
     }
 

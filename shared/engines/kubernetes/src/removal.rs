@@ -1,16 +1,17 @@
 //! Decides what is pruned, and what a deletion does. Only what is surely the instance's goes.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use stackhook_domain::plan::{Action, Data, Effect, Plan, Verb};
 
 use crate::annotations::{Phase, Rules};
+use crate::inventory::Inventory;
 use crate::json::Lookup;
 use crate::kinds::{self, Kind};
 use crate::object::Key;
 use crate::spec::Spec;
-use crate::survey::{Leftover, Seen, Survey};
+use crate::survey::{Leftover, Seen, Survey, Wanted};
 use crate::sync::{Request, Stage, Sync, Work, action, hook_tasks, waves};
 
 /// The cluster's own.
@@ -52,9 +53,17 @@ pub fn decide(survey: &Survey, request: Request<'_>) -> (Plan, Sync) {
     (plan, Sync { stages: stages.concat(), ..Sync::default() })
 }
 
+/// What stands in for an inventory that someone deleted: the objects of the sources that are still
+/// marked as the instance's. `None` if there are none.
+pub fn recover(wanted: &[Wanted], spec: &Spec) -> Option<Inventory> {
+    let ours = wanted.iter().filter(|it| it.seen.owner() == Some(&spec.owner()));
+    let objects: BTreeSet<Key> = ours.map(|it| it.object.key.clone()).collect();
+    (!objects.is_empty()).then(|| Inventory { objects, installed: true, ..Inventory::default() })
+}
+
 /// Adds what left the sources to `plan`, and gives the stages that delete it.
 pub(crate) fn prune(survey: &Survey, spec: &Spec, plan: &mut Plan) -> Vec<Stage> {
-    let inventory = crate::inventory::Inventory::key(&spec.owner());
+    let inventory = Inventory::key(&spec.owner());
     let staying = survey.wanted.iter().map(|it| &it.object.key).chain([&inventory]).collect();
     let doomed = condemn(survey, spec, staying, |rules| rules.outlives_sources, plan);
     doomed.into_values().map(Stage::Delete).collect()

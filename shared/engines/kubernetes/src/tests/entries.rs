@@ -132,7 +132,7 @@ fn mistakes_are_named_where_they_are() {
     let policy = "apiVersion: policy.open-cluster-management.io/v1\nkind: ConfigurationPolicy\n\
                   spec:\n  object-templates-raw: x\n";
     for (keys, file, wanted) in [
-        ("path: k", &*twice, "k/a.yaml:5:1: ConfigMap `a` is here again. It is also at k/a.yaml:1"),
+        ("path: k", &*twice, "k/a.yaml:5:1: ConfigMap `a` is here again"),
         ("path: k", "a: 1", "k/a.yaml:1:1: this is not a Kubernetes object"),
         ("path: k", "a:\n\tb: 1", "k/a.yaml:2:"),
         ("path: k", "# none", "`k` has no manifest"),

@@ -170,6 +170,14 @@ fn a_deletion_keeps_the_namespace_of_what_stays() {
 }
 
 #[test]
+fn a_lost_inventory_is_recovered_from_the_marks() {
+    let survey = survey(&spec(), &[map("a")], &[map("a"), map("b")]);
+    let recovered = removal::recover(&survey.wanted, &spec()).unwrap();
+    assert_eq!(recovered.objects.iter().map(Key::full_name).collect::<Vec<_>>(), ["shop/a"]);
+    assert_eq!(removal::recover(&survey.wanted[1..], &spec()), None);
+}
+
+#[test]
 fn what_is_live_already_is_adopted_silently_only_if_it_is_equal() {
     let effect = |live: Object, wanted: &[Object]| {
         let mut survey = survey(&spec(), &[live], wanted);
