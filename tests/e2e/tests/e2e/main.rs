@@ -13,6 +13,7 @@ mod harness;
 mod history;
 mod imports;
 mod limits;
+mod kubernetes;
 mod many_people;
 mod offline;
 mod operating;

@@ -15,12 +15,15 @@ const BUCKET: &str = "/apis/s3.aws.upbound.io/v1beta1/buckets/reports";
 
 /// Proposes an example as it is, but for the local cluster and with a stack name of its own.
 async fn propose_example(repo: &Repo, cluster: &Cluster, name: &str) -> Result<Request> {
-    let (example, setting) = (checkout().join("examples").join(name), cluster.setting(repo.world()).await?);
+    let (example, setting) =
+        (checkout().join("examples").join(name), cluster.setting(repo.world()).await?);
     let copy = |tree: &Path| {
-        let status = std::process::Command::new("cp").arg("-R").arg(example.join(".")).arg(tree).status()?;
+        let status =
+            std::process::Command::new("cp").arg("-R").arg(example.join(".")).arg(tree).status()?;
         anyhow::ensure!(status.success(), "could not copy the example");
         let config = fs::read_to_string(tree.join("stackhook.yaml"))?;
-        let config = config.replace("{ eks: platform }", &setting).replace("name: orders-", "name: $REPO-");
+        let config =
+            config.replace("{ eks: platform }", &setting).replace("name: orders-", "name: $REPO-");
         repo.write(tree, &[("stackhook.yaml", &config)])
     };
     repo.edit("example", copy).await?;
@@ -58,7 +61,10 @@ async fn a_crossplane_bucket_is_waited_for_and_healed() -> Result<()> {
     let commit = request.merge().await?;
     cluster.alongside(|| provider("False", "slow down"), request.comment_with("slow down")).await?;
     let statuses = repo.statuses(&commit).await?;
-    assert!(statuses.iter().any(|it| it.name == APPLY && it.state == State::Pending), "{statuses:?}");
+    assert!(
+        statuses.iter().any(|it| it.name == APPLY && it.state == State::Pending),
+        "{statuses:?}"
+    );
     provider("True", "").await?;
     repo.applied(&commit).await?;
     let applied = cluster.get(BUCKET).await?;

@@ -86,15 +86,22 @@ async fn manifests_go_in_waves_and_are_changed_pruned_healed_and_deleted() -> Re
     scene.store_secret(PASSWORD).await?;
     let config = scene.config(&format!("{STACK}{RULES}"));
     let files = [("shop/app.yaml", APP), ("shop/base.yaml", BASE), ("shop/old.yaml", OLD)];
-    let commit = repo.push("main", &[&[("stackhook.yaml", config.as_str())], &files[..]].concat()).await?;
+    let commit =
+        repo.push("main", &[&[("stackhook.yaml", config.as_str())], &files[..]].concat()).await?;
 
     let exists = async |plural, name| anyhow::Ok(!scene.get(plural, name).await?.is_null());
     repo.wait_until("the hook", || exists("jobs", "migrate")).await?;
     assert!(!exists("deployments", "web").await?);
     scene.played(repo.applied(&commit)).await?;
     let version = |it: Value| it["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>();
-    assert!(version(scene.get("widgets", "late").await?)? > version(scene.get("deployments", "web").await?)?);
-    assert_eq!(scene.get("secrets", "login").await?["data"]["password"], "Y29ycmVjdC1ob3JzZS1iYXR0ZXJ5");
+    assert!(
+        version(scene.get("widgets", "late").await?)?
+            > version(scene.get("deployments", "web").await?)?
+    );
+    assert_eq!(
+        scene.get("secrets", "login").await?["data"]["password"],
+        "Y29ycmVjdC1ob3JzZS1iYXR0ZXJ5"
+    );
 
     // Somebody else's object takes the place of one that is about to be pruned.
     cluster.delete(&scene.path("configmaps", "swapped")).await?;
@@ -126,13 +133,17 @@ async fn manifests_go_in_waves_and_are_changed_pruned_healed_and_deleted() -> Re
     // The port is the key of its list, so putting it back means removing the other.
     let service = scene.path("services", "web");
     cluster.edit(&service, json!({"spec": {"ports": [{"name": "http", "port": 81}]}})).await?;
-    cluster.edit(&scene.path("deployments", "web"), json!({"metadata": {"labels": {"a": "b"}}})).await?;
+    cluster
+        .edit(&scene.path("deployments", "web"), json!({"metadata": {"labels": {"a": "b"}}}))
+        .await?;
     scene.played(heal(repo)).await?;
     let ports = &cluster.get(&service).await?["spec"]["ports"];
     assert_eq!((&ports[0]["port"], &ports[1]), (&json!(80), &Value::Null));
     assert_eq!(scene.get("deployments", "web").await?["metadata"]["labels"]["a"], "b");
 
-    let removal = repo.propose(&[("stackhook.yaml", &scene.config(&format!("stacks: {{}}\n{RULES}")))]).await?;
+    let removal = repo
+        .propose(&[("stackhook.yaml", &scene.config(&format!("stacks: {{}}\n{RULES}")))])
+        .await?;
     plan_with(&removal, "(Namespace): its data is lost").await?;
     scene.played(repo.applied(&removal.merge().await?)).await?;
     assert!(!exists("deployments", "web").await? && !exists("configmaps", "stackhook.shop").await?);
@@ -146,7 +157,8 @@ async fn a_bad_manifest_changes_nothing_and_a_failed_hook_stops_the_apply() -> R
     let repo = &scene.repo;
     let web = APP.split("---").next().unwrap();
     scene.deploy(&[("stackhook.yaml", &scene.config(STACK)), ("shop/web.yaml", web)]).await?;
-    let uid = async || anyhow::Ok(scene.get("deployments", "web").await?["metadata"]["uid"].clone());
+    let uid =
+        async || anyhow::Ok(scene.get("deployments", "web").await?["metadata"]["uid"].clone());
     let first = uid().await?;
 
     let moved = web.replace("app: web", "app: shop");
@@ -158,7 +170,8 @@ async fn a_bad_manifest_changes_nothing_and_a_failed_hook_stops_the_apply() -> R
     assert!(scene.get("configmaps", "early").await?.is_null());
 
     let force = "{ name: web, annotations: { argocd.argoproj.io/sync-options: Force=true } }";
-    let request = repo.propose(&[("shop/web.yaml", &moved.replacen("{ name: web }", force, 1))]).await?;
+    let request =
+        repo.propose(&[("shop/web.yaml", &moved.replacen("{ name: web }", force, 1))]).await?;
     request.planned().await?;
     scene.played(repo.applied(&request.merge().await?)).await?;
     let second = uid().await?;
@@ -166,7 +179,9 @@ async fn a_bad_manifest_changes_nothing_and_a_failed_hook_stops_the_apply() -> R
 
     let restarted = async || {
         let web = scene.get("deployments", "web").await?;
-        anyhow::Ok(web["spec"]["template"]["metadata"]["annotations"]["stackhook/redeploy"].is_string())
+        anyhow::Ok(
+            web["spec"]["template"]["metadata"]["annotations"]["stackhook/redeploy"].is_string(),
+        )
     };
     request.say(Author, "stackhook redeploy shop").await?;
     scene.played(repo.wait_until("a restart", restarted)).await?;
@@ -176,7 +191,8 @@ async fn a_bad_manifest_changes_nothing_and_a_failed_hook_stops_the_apply() -> R
     let alert = "{ apiVersion: v1, kind: ConfigMap, metadata: { name: alert, \
                  annotations: { argocd.argoproj.io/hook: SyncFail } } }";
     let late = early.replace("early", "late");
-    let files = [("shop/hook.yaml", &*hook), ("shop/alert.yaml", alert), ("shop/late.yaml", &*late)];
+    let files =
+        [("shop/hook.yaml", &*hook), ("shop/alert.yaml", alert), ("shop/late.yaml", &*late)];
     let commit = repo.push("main", &files).await?;
     scene.played(repo.status_ends(&commit, APPLY, State::Failure)).await?;
     assert!(scene.get("configmaps", "late").await?.is_null());
@@ -200,17 +216,27 @@ async fn an_unreachable_cluster_holds_up_no_other_and_a_review_gets_a_namespace(
              {STACK}    targets: {targets}\n    review_env: {{ target: sandbox }}\n"
         ))
     };
-    let map = |value| format!("{{ apiVersion: v1, kind: ConfigMap, metadata: {{ name: a }}, data: {{ v: {value} }} }}");
-    let commit = repo.push("main", &[("stackhook.yaml", &config("[away, main]")), ("shop/a.yaml", &map("one"))]).await?;
+    let map = |value| {
+        format!(
+            "{{ apiVersion: v1, kind: ConfigMap, metadata: {{ name: a }}, data: {{ v: {value} }} }}"
+        )
+    };
+    let commit = repo
+        .push("main", &[("stackhook.yaml", &config("[away, main]")), ("shop/a.yaml", &map("one"))])
+        .await?;
     repo.status_ends(&commit, APPLY, State::Failure).await?;
     assert_eq!(scene.get("configmaps", "a").await?["data"]["v"], "one");
     let status = repo.cli(&["status", "--json"]).await?.stdout;
     assert!(status.contains("cannot be reached: no answer in 5 seconds"), "{status}");
 
-    let request = repo.propose(&[("stackhook.yaml", &config("[main]")), ("shop/a.yaml", &map("two"))]).await?;
+    let request = repo
+        .propose(&[("stackhook.yaml", &config("[main]")), ("shop/a.yaml", &map("two"))])
+        .await?;
     let copy = format!("{}-r{}", repo.name(), request.number);
     let namespace = format!("/api/v1/namespaces/{copy}");
-    let value = async || anyhow::Ok(cluster.get(&format!("{namespace}/configmaps/a")).await?["data"]["v"] == "two");
+    let value = async || {
+        anyhow::Ok(cluster.get(&format!("{namespace}/configmaps/a")).await?["data"]["v"] == "two")
+    };
     repo.wait_until("the copy", value).await?;
     assert_eq!(scene.get("configmaps", "a").await?["data"]["v"], "one");
     request.close().await?;

@@ -3,7 +3,8 @@ use serde_json::json;
 use stackhook_world::harness::World;
 use stackhook_world::kubernetes::Clusters;
 
-const SUBSCRIPTION: &str = "/apis/operators.coreos.com/v1alpha1/namespaces/operators/subscriptions/logging";
+const SUBSCRIPTION: &str =
+    "/apis/operators.coreos.com/v1alpha1/namespaces/operators/subscriptions/logging";
 const ROLES: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/roles";
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
@@ -80,9 +81,13 @@ rules: [{{ targets: [strict], drift: heal }}]
     strict.edit(SUBSCRIPTION, json!({"spec": {"channel": "beta", "extra": "stays"}})).await?;
     let scan = repo.cli(&["drift", "--json"]).await?;
     assert_eq!(scan.code, Some(3), "{scan:?}");
-    assert_eq!(strict.get(SUBSCRIPTION).await?["spec"], json!({"channel": "stable", "extra": "stays"}));
+    assert_eq!(
+        strict.get(SUBSCRIPTION).await?["spec"],
+        json!({"channel": "stable", "extra": "stays"})
+    );
     let report = scan.json()?;
-    let of_lax = report.as_array().unwrap().iter().find(|it| it.to_string().contains("lax")).unwrap();
+    let of_lax =
+        report.as_array().unwrap().iter().find(|it| it.to_string().contains("lax")).unwrap();
     for violator in ["operators/logging", "\"operators\"", "default/viewer", "default/debug"] {
         assert!(of_lax.to_string().contains(violator), "{violator}: {report}");
     }

@@ -19,7 +19,8 @@ configMapGenerator:
     literals: ['REGION=${{ target.region }}']
     files: [motd.txt]
 ";
-const BASE: &str = "{ apiVersion: v1, kind: ConfigMap, metadata: { name: app }, data: { a: 'no', b: base } }";
+const BASE: &str =
+    "{ apiVersion: v1, kind: ConfigMap, metadata: { name: app }, data: { a: 'no', b: base } }";
 const PATCH: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: { name: app }\ndata:\n  commit: ${{ commit.sha }}\n";
 
 const CHART: &str = "apiVersion: v2\nname: shop\nversion: 1.2.3\n";
@@ -46,7 +47,8 @@ const LOGIN: &str = "Basic cm9ib3Q6b3Blbi1zZXNhbWUtcGxlYXNl";
 #[tokio::test]
 async fn a_kustomization_follows_its_base() -> Result<()> {
     let scene = Scene::start("kustomize").await?;
-    let config = scene.config("stacks:\n  app:\n    kubernetes: { path: overlays/prod, namespace: $REPO }\n");
+    let config = scene
+        .config("stacks:\n  app:\n    kubernetes: { path: overlays/prod, namespace: $REPO }\n");
     let commit = scene
         .deploy(&[
             ("stackhook.yaml", &config),
@@ -57,7 +59,10 @@ async fn a_kustomization_follows_its_base() -> Result<()> {
             ("overlays/prod/motd.txt", "Grüße ${{ kept }}"),
         ])
         .await?;
-    assert_eq!(scene.get("configmaps", "prod-app").await?["data"], json!({"a": "no", "b": "base", "commit": commit}));
+    assert_eq!(
+        scene.get("configmaps", "prod-app").await?["data"],
+        json!({"a": "no", "b": "base", "commit": commit})
+    );
     let generated = async || {
         let all = scene.get("configmaps", "").await?;
         let texts = all["items"].as_array().into_iter().flatten().map(|it| &it["data"]["motd.txt"]);
@@ -65,7 +70,12 @@ async fn a_kustomization_follows_its_base() -> Result<()> {
     };
     assert_eq!(generated().await?, ["Grüße ${{ kept }}"]);
 
-    scene.deploy(&[("base/app.yaml", &BASE.replace("b: base", "b: new")), ("overlays/prod/motd.txt", "Hi")]).await?;
+    scene
+        .deploy(&[
+            ("base/app.yaml", &BASE.replace("b: base", "b: new")),
+            ("overlays/prod/motd.txt", "Hi"),
+        ])
+        .await?;
     assert_eq!(scene.get("configmaps", "prod-app").await?["data"]["b"], "new");
     assert_eq!(generated().await?, ["Hi"]);
     Ok(())
@@ -74,7 +84,9 @@ async fn a_kustomization_follows_its_base() -> Result<()> {
 /// Serves the chart to those who log in. Gives the repository's address.
 async fn chart_repository(scene: &Scene, folder: &Scratch) -> Result<String> {
     let root = folder.path().to_owned();
-    scene.repo.write(&root, &[("shop/Chart.yaml", CHART), ("shop/templates/all.yaml", TEMPLATE)])?;
+    scene
+        .repo
+        .write(&root, &[("shop/Chart.yaml", CHART), ("shop/templates/all.yaml", TEMPLATE)])?;
     for arguments in [&["package", "shop"][..], &["repo", "index", "."]] {
         let mut helm = Command::new(Tool::Kubernetes.program("helm")?);
         helm.args(arguments).current_dir(&root).env_clear().env("HOME", &root);
@@ -83,10 +95,12 @@ async fn chart_repository(scene: &Scene, folder: &Scratch) -> Result<String> {
     let serve = move |uri: Uri, headers: HeaderMap| {
         let file = std::fs::read(root.join(uri.path().rsplit('/').next().unwrap_or_default()));
         let is_open = uri.path().starts_with("/open/");
-        std::future::ready(match is_open || headers.get("authorization").is_some_and(|it| it == LOGIN) {
-            true => file.map_err(|_| StatusCode::NOT_FOUND),
-            false => Err(StatusCode::UNAUTHORIZED),
-        })
+        std::future::ready(
+            match is_open || headers.get("authorization").is_some_and(|it| it == LOGIN) {
+                true => file.map_err(|_| StatusCode::NOT_FOUND),
+                false => Err(StatusCode::UNAUTHORIZED),
+            },
+        )
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
@@ -120,10 +134,19 @@ async fn charts_come_from_a_chart_repository_or_from_git() -> Result<()> {
          dependencies: [{{ name: shop, version: 1.2.3, repository: '{url}/open' }}]\n"
     );
     let values = "tag: lost\nsize: 2\nplace: ${{ target.name }}\n";
-    scene.deploy(&[("stackhook.yaml", &config), ("values.yaml", values), ("umbrella/Chart.yaml", &umbrella)]).await?;
+    scene
+        .deploy(&[
+            ("stackhook.yaml", &config),
+            ("values.yaml", values),
+            ("umbrella/Chart.yaml", &umbrella),
+        ])
+        .await?;
     let mut data = scene.get("configmaps", "remote").await?["data"].take();
     let random = data["random"].clone();
-    assert_eq!(data, json!({"tag": "1.10", "size": "2", "place": "main", "jobs": "true", "random": random}));
+    assert_eq!(
+        data,
+        json!({"tag": "1.10", "size": "2", "place": "main", "jobs": "true", "random": random})
+    );
     assert_eq!(scene.get("configmaps", "local").await?["data"]["size"], "7");
     let installed = scene.get("configmaps", "remote-installed").await?;
     assert!(installed.is_object());
@@ -134,7 +157,8 @@ async fn charts_come_from_a_chart_repository_or_from_git() -> Result<()> {
     assert_eq!(scene.get("configmaps", "remote").await?["data"], data);
     assert_eq!(scene.get("configmaps", "remote-installed").await?, installed);
 
-    let request = scene.repo.propose(&[("umbrella/templates/a.yaml", "a: 1\nb: {{ nothing }}\n")]).await?;
+    let request =
+        scene.repo.propose(&[("umbrella/templates/a.yaml", "a: 1\nb: {{ nothing }}\n")]).await?;
     request.status_ends(PLAN, State::Failure).await?;
     request.comment_with("umbrella/templates/a.yaml:2").await?;
     request.push(&[("umbrella/templates/a.yaml", BASE)]).await?;
