@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::channel::oneshot;
 use futures::executor::LocalPool;
 use futures::task::LocalSpawnExt as _;
 use stackhook_domain::time::Timestamp;
@@ -10,6 +11,7 @@ use stackhook_driver::ports::store::{Delivery, Lane};
 use stackhook_driver::scheduler::Task;
 
 use crate::installation::{Installation, Limits};
+use crate::operator::{self, Order};
 use crate::world::World;
 
 /// Work that has not stopped by then never will.
@@ -21,19 +23,26 @@ pub(crate) struct Executor {
     pub world: World,
     installation: Rc<Installation>,
     pool: LocalPool,
-    /// How many of the forge's events have had their hook.
-    hooked: usize,
+    /// How many of each repository's events have had their hook.
+    hooked: [usize; 2],
     steps: usize,
 }
 
 impl Executor {
     pub fn new(world: &World, limits: Limits) -> Self {
         let installation = Rc::new(Installation::new(world, limits));
-        Self { world: world.clone(), installation, pool: LocalPool::new(), hooked: 0, steps: 0 }
+        Self { world: world.clone(), installation, pool: LocalPool::new(), hooked: [0; 2], steps: 0 }
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + 'static) {
         self.pool.spawner().spawn_local(task).expect("the pool lives");
+    }
+
+    /// Has an operator run a command, and gives what it prints.
+    pub fn operate(&self, order: Order) -> oneshot::Receiver<String> {
+        let (world, (print, printed)) = (self.world.clone(), oneshot::channel());
+        self.spawn(async move { _ = print.send(operator::run(world, order).await) });
+        printed
     }
 
     /// Invokes the scheduler now.
@@ -56,11 +65,12 @@ impl Executor {
     /// Puts new hooks and messages on their way, as far as the faults let them.
     fn post(&mut self) -> bool {
         let mut state = self.world.state();
-        let hooks = state.repository.events[self.hooked..].iter().cloned();
+        let hooks = state.repository.events[self.hooked[0]..].iter();
+        let hooks = hooks.chain(&state.neighbour.events[self.hooked[1]..]).cloned();
         let hooks =
             hooks.map(|message| Delivery { lane: Lane::Events, message, delay: Duration::ZERO });
         let deliveries: Vec<_> = hooks.chain(state.queue.take()).collect();
-        self.hooked = state.repository.events.len();
+        self.hooked = [state.repository.events.len(), state.neighbour.events.len()];
         let faults = state.faults;
         for Delivery { lane, message, delay } in &deliveries {
             if state.chance(faults.loss) {

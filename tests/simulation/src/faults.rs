@@ -21,6 +21,12 @@ pub(crate) struct Faults {
     pub stale: f64,
     /// A deployment fails through no fault of its sources.
     pub mishap: f64,
+    /// A deployment outlasts its operation's deadline.
+    pub hang: f64,
+    /// Dispatch dies just after it has taken or ended a hold.
+    pub ambush: f64,
+    /// For a while, no message reaches an apply that has not begun.
+    pub stranding: f64,
 }
 
 impl Faults {
@@ -36,6 +42,9 @@ impl Faults {
             delay: up_to(0.5),
             stale: up_to(0.5),
             mishap: up_to(0.2),
+            hang: up_to(0.02),
+            ambush: up_to(0.5),
+            stranding: up_to(0.3),
         }
     }
 }

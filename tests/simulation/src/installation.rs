@@ -22,9 +22,10 @@ use crate::world::World;
 
 pub(crate) const ACCOUNT: &str = "111111111111";
 pub(crate) const REGION: &str = "us-east-1";
-pub(crate) const OPERATION_TIMEOUT: Duration = Duration::from_secs(3 * 3600);
+pub(crate) const OPERATION_TIMEOUT: Duration = Duration::from_secs(3600);
 /// How long a message that failed stays unseen.
 const VISIBILITY: Duration = Duration::from_secs(720);
+const STRANDING: Duration = Duration::from_secs(300);
 const MAX_RECEIVES: usize = 5;
 /// How many copies of each function are warm at a time.
 const COPIES: usize = 3;
@@ -109,6 +110,9 @@ impl Installation {
         let message = Message::decode(body).expect("the driver reads its own messages");
         for _ in 0..MAX_RECEIVES {
             self.world.sleep(delay).await;
+            if self.is_stranded(&message) {
+                return;
+            }
             let Warm { process, handler } = &*self.any_copy(match lane {
                 Lane::Events => Role::Dispatch,
                 Lane::Plans => Role::Planner,
@@ -128,6 +132,21 @@ impl Installation {
             delay = (start + VISIBILITY).since(self.world.state().now);
         }
         self.world.state().tell("queue", format_args!("GIVES UP on {body}"));
+    }
+
+    /// Whether `message` is for an apply that no message reaches just now.
+    fn is_stranded(&self, message: &Message) -> bool {
+        let Message::Wake { partition, .. } = message else { return false };
+        let mut state = self.world.state();
+        if partition.starts_with("apply#") && !state.stranded.contains_key(partition) {
+            let (chance, mut until) = (state.faults.stranding, state.now);
+            if state.chance(chance) {
+                until = until + STRANDING;
+                state.tell("queue", format_args!("STRANDS {partition}"));
+            }
+            state.stranded.insert(partition.clone(), until);
+        }
+        state.stranded.get(partition).is_some_and(|until| state.now < *until)
     }
 
     pub async fn schedule(&self, task: Task) {

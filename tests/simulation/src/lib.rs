@@ -9,6 +9,7 @@ mod faults;
 mod forge;
 mod installation;
 mod judge;
+mod operator;
 mod people;
 mod process;
 mod project;
@@ -22,6 +23,8 @@ mod world;
 mod tests;
 
 pub use forge::{ADA, BOB, CLEO, Person, READER};
+pub use operator::Order;
 pub use script::Simulation;
 pub use story::{Outcome, play};
+pub use toy::Tampering;
 pub use world::Detail;

@@ -8,7 +8,9 @@ use stackhook_domain::report::drift;
 use stackhook_driver::ports::forge::RequestState;
 
 use crate::forge::{ADA, BOB, CLEO, Files, Person, READER, Style};
-use crate::project;
+use crate::operator::Order;
+use crate::project::{self, Layout};
+use crate::toy::Tampering;
 use crate::world::State;
 
 const WRITERS: [Person; 3] = [ADA, BOB, CLEO];
@@ -48,6 +50,63 @@ impl People {
                 return state.tell(who.login, deed);
             }
         }
+    }
+
+    /// Perhaps has someone do something besides the usual work. May give an operator's command.
+    pub fn meddle(&mut self, state: &mut State, layout: Layout) -> Option<Order> {
+        let (who, stack) = (WRITERS[self.0.usize(..WRITERS.len())], project::any_stack(&mut self.0));
+        let anyone = if self.0.u8(0..8) == 0 { READER } else { who };
+        let deed = match self.0.u8(0..100) {
+            0..10 => {
+                let kinds = [Tampering::Knob, Tampering::Knob, Tampering::Dial, Tampering::Lock];
+                // Mostly one stack, so that there are fights.
+                let (how, stack) = (self.0.choice(kinds)?, if self.0.bool() { "net" } else { stack });
+                state.cloud.tamper(stack, how);
+                state.tell(who.login, format_args!("changes {how:?} of {stack} by hand"));
+                return self.0.bool().then_some(Order::Scan);
+            }
+            10..16 => {
+                let mut issues = state.repository.issues.values().map(|issue| &issue.post);
+                let issue = issues.rfind(|post| post.text().starts_with(drift::MARKER))?.thread;
+                let redeploys = layout.incidents && self.0.bool();
+                let text = if redeploys { format!("redeploy {stack}") } else { "apply".into() };
+                comment(state, anyone, issue, &format!("stackhook {text}"))
+            }
+            16..30 if layout.released => state.repository.release(state.now, who),
+            30..45 if layout.neighbour => push_next_door(state, self.0.u8(0..4), self.0.bool()),
+            45..72 if layout.incidents => return self.incident(state, anyone, stack),
+            _ => return None,
+        };
+        state.tell(who.login, deed);
+        None
+    }
+
+    fn incident(&mut self, state: &mut State, who: Person, stack: &'static str) -> Option<Order> {
+        let text = match self.0.u8(0..20) {
+            0..3 => return Some(Order::Freeze(self.0.bool().then_some(stack))),
+            3..6 => return Some(Order::Thaw),
+            6..10 => return Some(Order::Rollback(self.lately_deployed(state)?, None)),
+            10..12 => {
+                let runs = state.cloud.deployments.iter().filter(|one| one.identity.name() == stack);
+                let run = self.0.choice(runs.collect::<Vec<_>>())?;
+                return Some(Order::Rollback(stack, Some(run.token.clone())));
+            }
+            12 => return Some(Order::Redeploy(stack)),
+            13 => format!("redeploy {stack}"),
+            14..18 => "rollback".to_owned(),
+            _ => "apply --emergency it burns".to_owned(),
+        };
+        let open = state.repository.open_requests().into_iter().map(Thread::Request);
+        let threads = threads_of_the_branch(state).into_iter().take(2).chain(open.take(1));
+        let thread = self.0.choice(threads.collect::<Vec<_>>())?;
+        let deed = comment(state, who, thread, &format!("stackhook {text}"));
+        state.tell(who.login, deed);
+        None
+    }
+
+    fn lately_deployed(&mut self, state: &State) -> Option<&'static str> {
+        let last = state.cloud.deployments.iter().nth_back(self.0.usize(..3))?.identity.name();
+        ["base", "net", "app", "extra", "side"].into_iter().find(|name| *name == last)
     }
 
     fn edit(&mut self, files: &mut Files) -> String {
@@ -162,6 +221,13 @@ pub(crate) fn push(
     let (commit, what) = commit(state, who, &tip, change);
     state.repository.push(state.now, who, commit.clone());
     format!("pushes {} to the branch: {what}", commit.short())
+}
+
+fn push_next_door(state: &mut State, value: u8, greedy: bool) -> String {
+    let (neighbour, files) = (&mut state.neighbour, project::neighbours_files(value, greedy));
+    let commit = neighbour.git.commit(vec![neighbour.head().clone()], ADA.login, files);
+    neighbour.push(state.now, ADA, commit);
+    format!("pushes {value} to the neighbour{}", if greedy { ", and claims base" } else { "" })
 }
 
 fn is_deploying(state: &State, number: u64) -> bool {

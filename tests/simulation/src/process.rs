@@ -22,6 +22,8 @@ pub(crate) enum Role {
     Planner,
     Applier,
     Scheduler,
+    /// The command line, with its user's rights.
+    Operator,
 }
 
 /// It is every port of the driver's: see `store`, `forge::port` and `toy::engine`.
@@ -38,6 +40,11 @@ impl Process {
         let (life, death) = oneshot::channel();
         let name = format!("{role:?}-{number}").to_lowercase();
         Self { world: world.clone(), role, name, life: Some(life).into(), death: death.shared() }
+    }
+
+    /// Has it die in the call that it is making.
+    pub fn kill(&self) {
+        self.life.lock().unwrap().take();
     }
 
     pub fn is_alive(&self) -> bool {

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use stackhook_domain::ids::Identity;
+use stackhook_domain::time::Timestamp;
 
-use crate::forge::Files;
+use crate::forge::{BRANCH, Files, RELEASE};
 use crate::installation::{ACCOUNT, REGION};
 use crate::toy::{Content, KEY};
 
@@ -28,6 +29,12 @@ pub(crate) const BYSTANDER: &str = "still";
 pub(crate) const MANUAL: &str = "app";
 /// The stack that [`Layout::on_merge`] is about.
 pub(crate) const ON_MERGE: &str = "extra";
+/// The stack that only the neighbouring repository has.
+pub(crate) const NEIGHBOURS: &str = "theirs";
+/// The region of the target that follows [`RELEASE`].
+const EDGE: &str = "ap-south-1";
+/// Closed for the last four minutes of every ten.
+const WINDOW: &str = "0-5,10-15,20-25,30-35,40-45,50-55 * * * * UTC";
 /// What makes an entry invalid.
 const TYPO: &str = "tempalte";
 const LOOSE_RULES: &str = "rules: [{ approvals: 0, confirm: never }]";
@@ -43,6 +50,17 @@ pub(crate) struct Layout {
     pub automerge: bool,
     /// Whether a merge or push needs an approval too.
     pub approvals: bool,
+    pub heals: bool,
+    pub ignores_dial: bool,
+    pub window: bool,
+    /// Whether people roll back, redeploy, freeze and declare emergencies.
+    pub incidents: bool,
+    /// Whether every stack also goes to a target that follows [`RELEASE`].
+    pub released: bool,
+    /// Whether a second repository is in use.
+    pub neighbour: bool,
+    /// Whether plans and records are too large for the table.
+    pub bulky: bool,
 }
 
 impl Layout {
@@ -55,30 +73,52 @@ impl Layout {
             on_merge: one_in(5),
             automerge: one_in(6),
             approvals: one_in(5),
+            heals: one_in(2),
+            ignores_dial: one_in(2),
+            window: one_in(8),
+            incidents: one_in(2),
+            released: one_in(6),
+            neighbour: one_in(6),
+            bulky: one_in(20),
         }
     }
 
     pub fn first_commit(self) -> Files {
-        let targets = "targets: { staging: {}, prod: { region: eu-west-1, after: [staging] } }";
+        let mut targets = "staging: {}".to_owned();
+        if self.staged {
+            targets += ", prod: { region: eu-west-1, after: [staging] }";
+        }
+        if self.released {
+            targets += &format!(", edge: {{ region: {EDGE}, branch: {RELEASE} }}");
+        }
+        let several = self.staged || self.released;
+        let targets = if several { format!("targets: {{ {targets} }}") } else { String::new() };
         let rules = [
             (self.deletes, "{ removed: delete }".to_owned()),
             (self.automerge, "{ automerge: true }".to_owned()),
             (self.approvals, "{ approvals: 1 }".to_owned()),
+            (self.heals, "{ drift: heal }".to_owned()),
+            (self.ignores_dial, "{ ignore_drift: ['*.Dial'] }".to_owned()),
+            (self.window, format!("{{ window: '{WINDOW}' }}")),
             (self.manual, format!("{{ stacks: [{MANUAL}], apply: manual }}")),
             (self.on_merge, format!("{{ stacks: [{ON_MERGE}], apply: on_merge }}")),
         ];
         let rules: Vec<_> = rules.into_iter().filter(|rule| rule.0).map(|rule| rule.1).collect();
         let mut config =
-            format!("version: 1\n{}\nstacks:\n", if self.staged { targets } else { "" });
+            format!("version: 1\n{targets}\nstacks:\n");
+        let (pad, padded) = match self.bulky {
+            true => (format!(", Pad: {}", "x".repeat(3100)), "resource Pad {Size}{Pad}{Pad}\n"),
+            false => (String::new(), ""),
+        };
         let mut files = Files::new();
         for (name, upstream) in STACKS {
             let input = upstream.map(|up| format!(", In: \"${{{{ stacks.{up}.outputs.Out }}}}\""));
             let (input, passed) = input.map_or((String::new(), ""), |input| (input, "-{In}"));
             let toy =
-                format!("template: {name}.toy, name: {name}, parameters: {{ Size: 0{input} }}");
+                format!("template: {name}.toy, name: {name}, parameters: {{ Size: 0{input}{pad} }}");
             config += &format!("  {name}: {{ targets: all, toy: {{ {toy} }} }}\n");
             let template = format!(
-                "resource App 0{passed}\ndata Db-{name} 0\noutput Out 0{passed}\n# fails\n"
+                "resource App 0{passed}\ndata Db-{name} 0\noutput Out 0{passed}\n# fails\n{padded}"
             );
             files.insert(format!("{name}.toy"), template);
         }
@@ -88,11 +128,37 @@ impl Layout {
 
     /// Every instance that there can be.
     pub fn identities(self) -> Vec<Identity> {
-        let regions = [REGION, "eu-west-1"].into_iter().take(if self.staged { 2 } else { 1 });
-        regions
+        let regions = [(true, REGION), (self.staged, "eu-west-1"), (self.released, EDGE)];
+        (regions.into_iter().filter_map(|(exists, region)| exists.then_some(region)))
             .flat_map(|at| STACKS.map(|(name, _)| Identity::of(ACCOUNT, at, KEY, name)))
             .collect()
     }
+
+    /// The branches that targets follow.
+    pub fn branches(self) -> impl Iterator<Item = &'static str> {
+        [BRANCH].into_iter().chain(self.released.then_some(RELEASE))
+    }
+}
+
+pub(crate) fn branch_of(identity: &Identity) -> &'static str {
+    if identity.region() == EDGE { RELEASE } else { BRANCH }
+}
+
+pub(crate) fn is_in_window(time: Timestamp) -> bool {
+    time.seconds() / 60 % 10 < 6
+}
+
+/// A stack that people work on.
+pub(crate) fn any_stack(rng: &mut Rng) -> &'static str {
+    STACKS[rng.usize(..STACKS.len() - 1)].0
+}
+
+/// A commit of the neighbouring repository. A `greedy` one also wants the stack `base`.
+pub(crate) fn neighbours_files(value: u8, greedy: bool) -> Files {
+    let names = [NEIGHBOURS].into_iter().chain(greedy.then_some("base"));
+    let stacks: String = names.map(|name| format!("  {name}: {{ toy: {{ template: a.toy }} }}\n")).collect();
+    let config = format!("version: 1\nstacks:\n{stacks}rules: [{{ removed: delete, confirm: never }}]\n");
+    [(CONFIG.to_owned(), config), ("a.toy".to_owned(), format!("output Out {value}\n"))].into()
 }
 
 /// The stack whose output `name` takes.
@@ -115,13 +181,15 @@ pub(crate) fn source(files: &Files, name: &str) -> Option<Content> {
 /// `content`, leaving out what comes from its upstream.
 pub(crate) fn source_of(content: &Content) -> Content {
     let mut source = content.clone();
-    source.parameters.remove("In");
+    source.parameters.retain(|name, _| name == "Size");
     source
 }
 
 /// What a stack is once it and its upstreams are as `files` say.
 pub(crate) fn wanted(files: &Files, name: &str) -> Option<Content> {
     let mut content = source(files, name)?;
+    let pad = entry(files, name)?.split_once("Pad: ").and_then(|(_, rest)| rest.split(' ').next());
+    content.parameters.extend(pad.map(|pad| ("Pad".to_owned(), pad.to_owned())));
     if let Some(upstream) = upstream(name) {
         content
             .parameters
@@ -161,7 +229,7 @@ fn swap(line: &str, one: &str, other: &str) -> String {
 
 /// Makes one change, and says which. Values are few, so that changes also meet and undo each other.
 pub(crate) fn edit(files: &mut Files, rng: &mut Rng) -> String {
-    let name = STACKS[rng.usize(..STACKS.len() - 1)].0;
+    let name = any_stack(rng);
     let (template, entry, digit) = (format!("{name}.toy"), format!("name: {name},"), rng.digit(4));
     let mut set_in_template = |label: String| {
         set(files, &template, &label, &label, digit);

@@ -10,8 +10,10 @@ use stackhook_driver::scheduler::Task;
 use crate::executor::Executor;
 use crate::forge::{APPLY, BOT, Files, PLAN, Person, Post, Style};
 use crate::installation::Limits;
+use crate::operator::Order;
 use crate::people;
 use crate::story::QUIET;
+use crate::toy::Tampering;
 use crate::world::{Detail, State, World};
 
 /// One repository, `acme/infra`, whose stacks use the engine `toy` (see `toy/mod.rs`).
@@ -136,10 +138,42 @@ impl Simulation {
     }
 
     /// Changes a stack by hand. Its next deployment puts that right.
-    pub fn tamper(&mut self, stack: &str) {
-        let cloud = &mut self.world.state().cloud;
-        let identities = cloud.deployments.iter().map(|one| one.identity.clone());
-        cloud.tampered.extend(identities.filter(|identity| identity.name() == stack));
+    pub fn tamper(&mut self, stack: &str, how: Tampering) {
+        self.world.state().cloud.tamper(stack, how);
+    }
+
+    /// Whether a stack has a change by hand.
+    pub fn is_tampered(&self, stack: &str) -> bool {
+        self.world.state().cloud.tampered.keys().any(|identity| identity.name() == stack)
+    }
+
+    /// Has an operator run a command, lets everything settle, and gives what it printed.
+    pub fn operate(&mut self, order: Order) -> String {
+        let mut printed = self.executor.operate(order);
+        self.settle();
+        printed.try_recv().ok().flatten().unwrap_or_else(|| panic!("{}", self.trace()))
+    }
+
+    /// The run that made a stack's first deployment.
+    pub fn first_run(&self, stack: &str) -> String {
+        let state = self.world.state();
+        let mut deployments = state.cloud.deployments.iter();
+        deployments.find(|one| one.identity.name() == stack).expect("it was deployed").token.clone()
+    }
+
+    /// While `on`, no message reaches a new apply for five minutes.
+    pub fn strand_applies(&mut self, on: bool) {
+        self.world.state().faults.stranding = f64::from(on);
+    }
+
+    /// While `on`, dispatch dies just after it has taken or ended a hold.
+    pub fn ambush_dispatch(&mut self, on: bool) {
+        self.world.state().faults.ambush = f64::from(on);
+    }
+
+    /// How many drift checks have reached a target.
+    pub fn checks(&self) -> usize {
+        self.world.state().cloud.checks
     }
 
     /// Invokes the scheduler.

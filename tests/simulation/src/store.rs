@@ -23,7 +23,7 @@ impl Process {
     /// Holds the driver to the prefixes that the template lets a worker write.
     fn may_write(&self, state: &mut State, name: &str, planner: &[&str], applier: &[&str]) {
         let allowed = match self.role {
-            Role::Dispatch => &[""],
+            Role::Dispatch | Role::Operator => &[""],
             Role::Planner => planner,
             Role::Applier => applier,
             Role::Scheduler => &[],
@@ -61,6 +61,11 @@ impl Table for Process {
                         format!("writes {partition} {name} (due {due:?}) {body}")
                     }
                 });
+            }
+            let is_instance = |write: &Write| write.key.partition.starts_with("instance#");
+            if self.role == Role::Dispatch && writes.iter().any(is_instance) && state.chance(state.faults.ambush) {
+                state.tell(&self.name, "DIES after it has changed an instance's record");
+                self.kill();
             }
             Ok(written)
         })

@@ -11,8 +11,10 @@ use crate::faults::Faults;
 use crate::forge::{ADA, DANA, Files};
 use crate::installation::Limits;
 use crate::judge::{self, Verdict};
+use crate::operator::Order;
 use crate::people::{self, People};
 use crate::project::{self, Layout};
+use crate::toy::Tampering;
 use crate::world::{Detail, State, World};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -80,6 +82,8 @@ impl Story {
             open.iter().for_each(|&number| state.repository.close(state.now, number));
             format!("closes {open:?}")
         });
+        self.operate(Order::Thaw);
+        self.operate(Order::Scan);
         self.executor.settle(QUIET);
         self.judge(judge::at_rest);
 
@@ -88,6 +92,20 @@ impl Story {
             format!("{}; {}", project::repair(files), project::touch_all(files))
         });
         self.judge(judge::finished);
+
+        self.act(|state| {
+            state.cloud.tamper("net", Tampering::Knob);
+            "changes net by hand".to_owned()
+        });
+        self.operate(Order::Scan);
+        self.executor.settle(QUIET);
+        self.judge(|state, layout| judge::drift_is_dealt_with(state, layout, "net"));
+        self.judge(judge::finished);
+    }
+
+    /// Has an operator start a command. The trace tells what it prints.
+    fn operate(&self, order: Order) {
+        drop(self.executor.operate(order));
     }
 
     fn storm(&mut self) {
@@ -108,8 +126,10 @@ impl Story {
                 // Long enough for what was asked for to begin.
                 self.executor.pass(Duration::from_secs(4));
             }
+            let order = people.meddle(&mut self.world.state(), self.layout);
+            order.into_iter().for_each(|order| self.operate(order));
             match self.rng.u8(0..40) {
-                0 => self.executor.invoke(Task::Drift),
+                0 | 2 => self.executor.invoke(Task::Drift),
                 1 if faults.failure > 0.0 => {
                     let (mut state, outage) = (self.world.state(), people.pause(MINUTE * 20));
                     state.repository.down_until = state.now + outage;
@@ -131,6 +151,9 @@ impl Story {
     /// Pushes to the branch, and has someone else confirm whatever then waits.
     fn push_and_confirm(&mut self, change: impl FnOnce(&mut Files) -> String) {
         self.act(|state| people::push(state, ADA, change));
+        if self.layout.released {
+            self.act(|state| state.repository.release(state.now, ADA));
+        }
         for _ in 0..MOST_CONFIRMATIONS {
             self.executor.settle(QUIET);
             let mut state = self.world.state();

@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use futures::channel::oneshot;
+use stackhook_domain::ids::Repo;
 use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::store::Key;
 use stackhook_store::memory::{MemoryObjects, MemoryQueue, MemoryTable};
 
 use crate::faults::Faults;
-use crate::forge::Repository;
+use crate::forge::{NEIGHBOUR, REPO, Repository};
+use crate::operator::Desk;
 use crate::project::Layout;
 use crate::toy::Cloud;
 
@@ -44,7 +46,12 @@ pub(crate) struct State {
     /// What the index of due items said the last time.
     pub index: Vec<Key>,
     pub repository: Repository,
+    /// A second repository, which shares the account and wants one of the first's stacks.
+    pub neighbour: Repository,
     pub cloud: Cloud,
+    pub desk: Desk,
+    /// For each apply that has had a message, until when none reaches it.
+    pub stranded: BTreeMap<String, Timestamp>,
     /// The shape of a generated repository. The judge needs it to know what the rules allow.
     pub layout: Option<Layout>,
     /// When stackhook last wrote to the forge or called a target.
@@ -67,7 +74,10 @@ impl World {
             objects: MemoryObjects::default(),
             queue: MemoryQueue::default(),
             index: Vec::new(),
-            repository: Repository::new(),
+            repository: Repository::new(REPO),
+            neighbour: Repository::new(NEIGHBOUR),
+            desk: Desk::default(),
+            stranded: BTreeMap::new(),
             cloud: Cloud::default(),
             layout: None,
             last_activity: START,
@@ -93,6 +103,10 @@ impl World {
 }
 
 impl State {
+    pub fn repository_of(&mut self, repo: &Repo) -> &mut Repository {
+        if repo.as_str() == NEIGHBOUR { &mut self.neighbour } else { &mut self.repository }
+    }
+
     /// Moves time to the next timer and rings it. With none until `limit`, moves there instead.
     pub fn tick(&mut self, limit: Timestamp) -> bool {
         let next = self.timers.first_entry().filter(|timers| *timers.key() <= limit);

@@ -1,4 +1,4 @@
-//! A forge with one repository. It forgets nothing, so the judge can ask what was true when.
+//! A repository on a forge. It forgets nothing, so the judge can ask what was true when.
 
 mod git;
 mod port;
@@ -16,7 +16,10 @@ pub(crate) use git::{Files, Git};
 use crate::world::START;
 
 pub(crate) const REPO: &str = "acme/infra";
+pub(crate) const NEIGHBOUR: &str = "acme/apps";
 pub(crate) const BRANCH: &str = "main";
+/// A second branch, which takes only pushes.
+pub(crate) const RELEASE: &str = "release";
 pub(crate) const PLAN: &str = "stackhook/plan";
 pub(crate) const APPLY: &str = "stackhook/apply";
 
@@ -55,6 +58,7 @@ pub(crate) struct Request {
     pub approvals: Vec<(Person, Sha)>,
     /// When it was last closed or merged.
     pub ended: Option<Timestamp>,
+    pub reopened: bool,
 }
 
 impl Request {
@@ -110,9 +114,12 @@ pub(crate) enum Style {
 }
 
 pub(crate) struct Repository {
+    name: Repo,
     pub git: Git,
     /// Every head that the branch has had. The first is an empty commit.
     pub heads: Vec<Head>,
+    /// The same for [`RELEASE`].
+    pub releases: Vec<Head>,
     pub requests: BTreeMap<u64, Request>,
     pub issues: BTreeMap<u64, Issue>,
     /// A comment's id is its index.
@@ -126,11 +133,13 @@ pub(crate) struct Repository {
 }
 
 impl Repository {
-    pub fn new() -> Self {
+    pub fn new(name: &str) -> Self {
         let mut git = Git::default();
         let commit = git.commit(Vec::new(), ADA.login, Files::new());
         Self {
+            name: Repo::at(name),
             git,
+            releases: vec![Head { commit: commit.clone(), since: START }],
             heads: vec![Head { commit, since: START }],
             requests: BTreeMap::new(),
             issues: BTreeMap::new(),
@@ -143,6 +152,25 @@ impl Repository {
 
     pub fn head(&self) -> &Sha {
         &self.heads[self.heads.len() - 1].commit
+    }
+
+    pub fn heads_of(&self, branch: &str) -> &[Head] {
+        if branch == RELEASE { &self.releases } else { &self.heads }
+    }
+
+    pub fn head_of(&self, branch: &str) -> &Sha {
+        &self.heads_of(branch).last().expect("a branch has a head").commit
+    }
+
+    /// Gives [`RELEASE`] a commit with the files of the branch's head.
+    pub fn release(&mut self, now: Timestamp, who: Person) -> String {
+        let (parent, files) = (self.head_of(RELEASE).clone(), self.git.files(self.head()).clone());
+        let commit = self.git.commit(vec![parent], who.login, files);
+        self.releases.push(Head { commit: commit.clone(), since: now });
+        let deed = format!("releases {} as {}", self.head().short(), commit.short());
+        let (repo, branch, pusher) = (self.name.clone(), RELEASE.into(), Some(who.login.into()));
+        self.events.push(Message::Push { repo, branch, commit, pusher });
+        deed
     }
 
     pub fn status(&self, commit: &Sha, name: &str) -> Option<&(State, String)> {
@@ -174,19 +202,19 @@ impl Repository {
     }
 
     fn request_changed(&mut self, number: u64, head: Option<Sha>) {
-        self.events.push(Message::Request { repo: Repo::at(REPO), number, head });
+        self.events.push(Message::Request { repo: self.name.clone(), number, head });
     }
 
     /// Moves the branch, by force if need be.
     pub fn push(&mut self, now: Timestamp, who: Person, commit: Sha) {
         self.heads.push(Head { commit: commit.clone(), since: now });
-        let (repo, branch, pusher) = (Repo::at(REPO), BRANCH.into(), Some(who.login.into()));
+        let (repo, branch, pusher) = (self.name.clone(), BRANCH.into(), Some(who.login.into()));
         self.events.push(Message::Push { repo, branch, commit, pusher });
     }
 
     pub fn open(&mut self, now: Timestamp, author: Person, commit: Sha) -> u64 {
         let (number, state) = (self.next_number(), RequestState::Open);
-        let request = Request { author, state, heads: vec![], approvals: vec![], ended: None };
+        let request = Request { author, state, heads: vec![], approvals: vec![], ended: None, reopened: false };
         self.requests.insert(number, request);
         self.update(now, number, commit);
         number
@@ -207,7 +235,7 @@ impl Repository {
     pub fn comment(&mut self, now: Timestamp, author: Person, thread: Thread, text: &str) -> u64 {
         self.comments.push(Post { thread, author, versions: vec![(now, text.to_owned())] });
         if command::addressed(text) {
-            self.events.push(Message::Comment { repo: Repo::at(REPO), thread });
+            self.events.push(Message::Comment { repo: self.name.clone(), thread });
         }
         self.comments.len() as u64 - 1
     }
@@ -219,7 +247,8 @@ impl Repository {
     }
 
     pub fn reopen(&mut self, number: u64) {
-        self.request_mut(number).state = RequestState::Open;
+        let request = self.request_mut(number);
+        (request.state, request.reopened) = (RequestState::Open, true);
         self.request_changed(number, None);
     }
 

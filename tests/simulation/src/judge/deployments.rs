@@ -1,37 +1,46 @@
 //! Promises 1 and 2, judged as each deployment starts.
 
-use stackhook_domain::ids::Thread;
+use stackhook_domain::ids::{Identity, Thread};
 use stackhook_domain::plan::{Data, Effect};
 use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::forge::RequestState;
 
-use super::{Verdict, require};
+use super::{Verdict, incidents, require};
 use crate::forge::{Head, Post, Request};
-use crate::project::{self, Layout, MANUAL, ON_MERGE};
-use crate::toy::Deployment;
+use crate::project::{self, Layout, MANUAL, NEIGHBOURS, ON_MERGE};
+use crate::toy::{Deployment, Kind};
 use crate::world::State;
 
 pub(crate) fn deployment(state: &State, new: &Deployment) -> Verdict {
     let Some(layout) = state.layout else { return Ok(()) };
+    if new.identity.name() == NEIGHBOURS {
+        let older = goes_back(state, &state.neighbour.heads, new);
+        return require(!older, || "promise 2: the neighbour's older generation is applied".into());
+    }
     match (&new.content, request_of(state, new)) {
+        _ if new.claim.kind == Kind::Heal => incidents::heal(state, layout, new),
+        _ if new.claim.kind == Kind::Redeploy => incidents::redeploy(state, layout, new),
+        _ if new.claim.kind == Kind::Pinned => incidents::rollback(state, new),
         (None, _) => deletion(state, layout, new),
         (Some(_), Some((number, request))) => before_merge(state, layout, new, number, request),
         (Some(_), None) => from_branch(state, layout, new),
     }
     .and_then(|()| respects_hold(state, new))
+    .and_then(|()| incidents::respects_freeze(state, layout, new))
     .and_then(|()| losses_were_shown(state, new))
     .map_err(|why| format!("{why} ({} at {})", new.identity, new.commit.short()))
 }
 
 /// The request that applied this before its merge.
 pub(super) fn request_of<'a>(state: &'a State, one: &Deployment) -> Option<(u64, &'a Request)> {
-    let mut requests = state.repository.requests.iter().filter(|_| one.content.is_some());
+    let changes = one.content.is_some() && one.claim.kind == Kind::Change;
+    let mut requests = state.repository.requests.iter().filter(|_| changes);
     let found = requests.find(|(_, it)| it.heads.iter().any(|head| head.commit == one.commit));
     found.map(|(&number, request)| (number, request))
 }
 
 /// The comments in which someone with write access gave `verb`.
-fn commands<'a>(state: &'a State, verb: &'a str) -> impl Iterator<Item = &'a Post> {
+pub(super) fn commands<'a>(state: &'a State, verb: &'a str) -> impl Iterator<Item = &'a Post> {
     state.repository.comments.iter().filter(move |post| {
         post.is_command() && post.author.writes && post.text().split(' ').nth(1) == Some(verb)
     })
@@ -40,7 +49,8 @@ fn commands<'a>(state: &'a State, verb: &'a str) -> impl Iterator<Item = &'a Pos
 /// Whether `new` is for a head before one that was deployed already. A force push can bring a
 /// head back, and it is then the newer one.
 fn goes_back(state: &State, heads: &[Head], new: &Deployment) -> bool {
-    let applies = state.cloud.history(&new.identity).filter(|one| one.content.is_some());
+    let applies = state.cloud.history(&new.identity);
+    let applies = applies.filter(|one| one.content.is_some() && one.claim.kind == Kind::Change);
     let mut ours = applies.chain([new]).filter(|one| heads.iter().any(|h| h.commit == one.commit));
     let reached = ours.try_fold(0, |reached, one| {
         let is_it = |head: &Head| head.commit == one.commit && head.since <= one.started;
@@ -72,20 +82,25 @@ fn before_merge(
     })
 }
 
-fn from_branch(state: &State, layout: Layout, new: &Deployment) -> Verdict {
+pub(super) fn from_branch(state: &State, layout: Layout, new: &Deployment) -> Verdict {
     let (repository, name) = (&state.repository, new.identity.name());
+    let heads = repository.heads_of(project::branch_of(&new.identity));
     let source_at = |head: &Head| project::source(repository.git.files(&head.commit), name);
     let source = new.content.as_ref().map(project::source_of);
-    let head = repository.heads.iter().find(|head| head.commit == new.commit);
+    let head = heads.iter().find(|head| head.commit == new.commit);
     require(head.is_some_and(|head| source_at(head) == source), || {
         "promise 1: this is not what the branch says".into()
     })?;
     require(!project::is_broken(repository.git.files(&new.commit)), || {
         "promise 1: the config is broken".into()
     })?;
-    require(!goes_back(state, &repository.heads, new), || {
+    require(!goes_back(state, heads, new), || {
         "promise 2: an older generation is applied over a newer one".into()
     })?;
+    require(!undoes_merge(state, new), || {
+        "promise 2: a generation from before a merge is applied over what its request applied".into()
+    })?;
+    incidents::respects_pin(state, heads, new)?;
     if let (Some(upstream), Some(content)) = (project::upstream(name), &new.content) {
         let deployments = state.cloud.deployments.iter().filter(|one| {
             one.is_done()
@@ -99,7 +114,7 @@ fn from_branch(state: &State, layout: Layout, new: &Deployment) -> Verdict {
     }
 
     // The heads that brought this source to the branch. The first commit is beyond question.
-    let pairs = repository.heads.windows(2);
+    let pairs = heads.windows(2);
     let arrivals =
         pairs.filter(|pair| source_at(&pair[0]) != source && source_at(&pair[1]) == source);
     let arrivals: Vec<&Head> = arrivals.map(|pair| &pair[1]).collect();
@@ -126,8 +141,9 @@ fn deletion(state: &State, layout: Layout, new: &Deployment) -> Verdict {
         let files = repository.git.files(&head.commit);
         !project::is_broken(files) && project::source(files, name).is_none()
     };
-    let applied = repository.heads.iter().position(|head| head.commit == new.commit);
-    let mut heads = repository.heads.iter().skip(applied.unwrap_or(1));
+    let heads = repository.heads_of(project::branch_of(&new.identity));
+    let applied = heads.iter().position(|head| head.commit == new.commit);
+    let mut heads = heads.iter().skip(applied.unwrap_or(1));
     let mut approved_heads = repository
         .requests
         .values()
@@ -138,23 +154,41 @@ fn deletion(state: &State, layout: Layout, new: &Deployment) -> Verdict {
     })
 }
 
-/// Whether nothing has happened since `since` that could end a hold of this request.
-fn still_holds(state: &State, number: u64, request: &Request, since: Timestamp) -> bool {
+/// Whether nothing but its end has happened since `since` that could end this request's hold.
+fn keeps_hold(state: &State, number: u64, request: &Request, since: Timestamp) -> bool {
     let released = commands(state, "unlock")
         .chain(commands(state, "cancel"))
         .any(|command| command.thread == Thread::Request(number) && command.created() >= since);
     let moved = |heads: &[Head]| heads.last().is_some_and(|head| head.since > since);
-    !released && !moved(&request.heads) && request.ended.is_none_or(|ended| ended < since)
+    !released && !moved(&request.heads) && !incidents::has_emergency(state)
+}
+
+/// The request that applied `identity` last, if it may have kept its hold since that head.
+fn holder<'a>(state: &'a State, identity: &'a Identity) -> Option<(u64, &'a Request, Timestamp)> {
+    let last = state.cloud.history(identity).next_back().filter(|last| last.is_done())?;
+    let (number, request) = request_of(state, last)?;
+    let head = request.heads.iter().find(|head| head.commit == last.commit);
+    let since = head.map_or(last.started, |head| head.since);
+    keeps_hold(state, number, request, since).then_some((number, request, since))
+}
+
+/// A hold ends only once stackhook knows of the merge, so nothing from before it may follow.
+fn undoes_merge(state: &State, new: &Deployment) -> bool {
+    let Some((_, request, _)) = holder(state, &new.identity) else { return false };
+    let RequestState::Merged { commit } = &request.state else { return false };
+    let repository = &state.repository;
+    let mut later = repository.heads.iter().skip_while(|head| head.commit != *commit);
+    let source = new.content.as_ref().map(project::source_of);
+    let files = |head: &Head| repository.git.files(&head.commit);
+    let hesitated = request.reopened || later.clone().any(|head| project::is_broken(files(head)));
+    !hesitated && !later.any(|head| project::source(files(head), new.identity.name()) == source)
 }
 
 fn respects_hold(state: &State, new: &Deployment) -> Verdict {
-    let Some(last) = state.cloud.history(&new.identity).next_back() else { return Ok(()) };
-    let Some((number, request)) = request_of(state, last) else { return Ok(()) };
-    let head = request.heads.iter().find(|head| head.commit == last.commit);
-    let since = head.map_or(last.started, |head| head.since);
+    let Some((number, request, since)) = holder(state, &new.identity) else { return Ok(()) };
     let own =
         new.content.is_none() || request_of(state, new).is_some_and(|(ours, _)| ours == number);
-    require(own || !last.is_done() || !still_holds(state, number, request, since), || {
+    require(own || request.ended.is_some_and(|ended| ended >= since), || {
         format!("promise 1: #{number} holds the instance")
     })
 }
@@ -162,6 +196,11 @@ fn respects_hold(state: &State, new: &Deployment) -> Verdict {
 /// Each loss of data was in a plan that was then merged, or in a text that a command followed.
 fn losses_were_shown(state: &State, new: &Deployment) -> Verdict {
     let losses = new.plan.actions.iter().filter(|action| action.data == Some(Data::Lost));
+    let losses = losses.filter(|action| match new.claim.kind {
+        Kind::Heal => !incidents::confirmed_on_drift_issue(state, &format!("replace {}", action.name)),
+        Kind::Pinned => !state.desk.read.contains(&action.name),
+        Kind::Change | Kind::Redeploy => true,
+    });
     let mut warnings: Vec<_> = losses.map(|action| format!("** `{}`", action.name)).collect();
     if new.plan.effect == Effect::Delete {
         warnings = vec!["**delete the stack**".to_owned()];

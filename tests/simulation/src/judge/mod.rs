@@ -1,12 +1,13 @@
 //! The design's promises, judged from outside: by the forge's and the cloud's records alone.
 //!
 //! stackhook learns of everything late, so a check asks whether an act was right at *some* moment
-//! that stackhook can have seen. Promise 5 is not judged here: no port gives the driver a secret.
+//! that stackhook can have seen. Only what kind of apply a deployment is comes from the driver.
 
 mod deployments;
+mod incidents;
 mod rest;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use stackhook_domain::ids::Identity;
 use stackhook_domain::time::Timestamp;
@@ -14,13 +15,13 @@ use stackhook_driver::ports::engine::{Directive, Job, Purpose};
 use stackhook_driver::ports::forge::{self, Status};
 
 pub(crate) use deployments::deployment;
-pub(crate) use rest::{at_rest, finished};
+use deployments::request_of;
+pub(crate) use rest::{at_rest, drift_is_dealt_with, finished};
 
-use crate::forge::{APPLY, BOT, Post, Repository};
-use crate::installation::OPERATION_TIMEOUT;
+use crate::forge::{APPLY, BOT, NEIGHBOUR, Post, Repository};
 use crate::process::Role;
-use crate::project::{self, BYSTANDER};
-use crate::toy::{Content, UNKNOWN};
+use crate::project::{self, BYSTANDER, NEIGHBOURS};
+use crate::toy::{Content, Kind, PRIVATE, UNKNOWN};
 use crate::world::State;
 
 /// What is wrong, if anything.
@@ -49,8 +50,11 @@ pub(crate) fn step(
     require(!changes || !content.parameters.values().any(|value| value.contains(UNKNOWN)), || {
         format!("promise 1: a value that is not known reaches {identity}")
     })?;
+    require((job.repo.as_str() == NEIGHBOUR) == (identity.name() == NEIGHBOURS), || {
+        format!("promise 1: {} reaches {identity}, which is not its own", job.repo)
+    })?;
     let rival = state.cloud.history(identity).any(|other| {
-        !other.over && other.token != token && state.now.since(other.started) < OPERATION_TIMEOUT
+        !other.over && other.token != token && state.now <= other.deadline
     });
     require(!(changes && rival && directive != Directive::Stop), || {
         format!("promise 2: a second apply works on {identity} while one is under way")
@@ -69,7 +73,8 @@ pub(crate) fn status(state: &State, status: &Status<'_>) -> Verdict {
         return Ok(());
     };
     let (repository, commit) = (&state.repository, status.commit);
-    let Some(position) = repository.heads.iter().position(|head| head.commit == *commit) else {
+    let on_branch = repository.heads_of(status.branch);
+    let Some(position) = on_branch.iter().position(|head| head.commit == *commit) else {
         return layout.identities().iter().try_for_each(|identity| {
             let mut tries = state.cloud.history(identity).filter(|one| one.commit == *commit);
             let deployed =
@@ -77,11 +82,15 @@ pub(crate) fn status(state: &State, status: &Status<'_>) -> Verdict {
             require(deployed, || format!("promise 4: {commit} is green, and {identity} failed"))
         });
     };
-    let heads = &repository.heads[position..];
+    let heads = &on_branch[position..];
     let stands_for = |identity: &Identity| {
         let (live, borrowed) = live_since(state, identity, heads[0].since);
         let mut commits = heads.iter().map(|head| repository.git.files(&head.commit));
-        borrowed
+        let mut history = state.cloud.history(identity);
+        let pinned = status.description.contains("pinned") && history.any(|one| one.claim.kind == Kind::Pinned);
+        project::branch_of(identity) != status.branch
+            || borrowed
+            || pinned
             || commits.any(|files| match project::source(files, identity.name()) {
                 _ if project::is_broken(files) => false,
                 Some(source) => live.contains(&source),
@@ -101,7 +110,7 @@ fn live_since(state: &State, identity: &Identity, since: Timestamp) -> (Vec<Cont
     let done = &done[done.iter().rposition(|one| one.ends <= since).unwrap_or(0)..];
     let sources = done.iter().filter_map(|one| one.content.as_ref()).map(project::source_of);
     let held = done.iter().any(|one| {
-        deployments::request_of(state, one).is_some_and(|(_, request)| {
+        request_of(state, one).is_some_and(|(_, request)| {
             !matches!(request.state, forge::RequestState::Merged { .. })
                 || request.ended >= Some(since)
         })
@@ -110,12 +119,22 @@ fn live_since(state: &State, identity: &Identity, since: Timestamp) -> (Vec<Cont
 }
 
 fn is_answer(post: &Post) -> bool {
-    post.author == BOT && !post.is_report() && !post.text().contains("the merge was refused")
+    post.author == BOT && post.text().contains("<!-- answer to")
+}
+
+/// Promise 5, as far as the driver has a part in it: what an engine keeps stays off the forge.
+pub(crate) fn discretion(text: &str) -> Verdict {
+    require(!text.contains(PRIVATE), || format!("promise 5: a memo or a log is posted in {text}"))
 }
 
 /// One comment per request, no more answers than commands, and one open issue of a kind.
 pub(crate) fn conversation(repository: &Repository) -> Verdict {
-    for thread in repository.comments.iter().map(|comment| comment.thread) {
+    let replies = repository.comments.iter().filter(|post| post.author == BOT && !post.is_report());
+    let mut markers = BTreeSet::new();
+    for marker in replies.map(|post| post.text().lines().last()) {
+        require(markers.insert(marker), || format!("the reply {marker:?} is posted twice"))?;
+    }
+    for thread in repository.comments.iter().map(|comment| comment.thread).collect::<BTreeSet<_>>() {
         let count = |test: fn(&Post) -> bool| repository.thread(thread).filter(|p| test(p)).count();
         require(count(Post::is_report) <= 1, || format!("{thread:?} has a second comment"))?;
         require(count(is_answer) <= count(Post::is_command), || {

@@ -57,7 +57,7 @@ fn a_stack_waits_for_its_checks() {
 #[test]
 fn drift_keeps_an_issue_open_until_it_is_gone() {
     let mut world = deployed();
-    world.tamper("app");
+    world.tamper("app", crate::Tampering::Knob);
     world.schedule(Task::Drift);
     world.settle();
     let [issue] = world.issues()[..] else { panic!("{}", world.trace()) };

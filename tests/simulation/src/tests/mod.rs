@@ -1,8 +1,11 @@
 //! Random stories, and scenarios written by hand.
 
 mod branches;
+mod drift;
+mod freezes;
 mod requests;
 mod reviews;
+mod rollbacks;
 mod rules;
 mod seeds;
 
@@ -33,4 +36,18 @@ fn later_deployments(world: &Simulation) -> Vec<String> {
 
 fn out(world: &Simulation, stack: &str) -> String {
     world.outputs(stack).unwrap()["Out"].clone()
+}
+
+const CONFIG_FILE: &str = "stackhook.yaml";
+
+fn ruled(rule: &str) -> String {
+    format!("{CONFIG}rules: [{{ {rule} }}]")
+}
+
+/// [`deployed`], under one more rule.
+fn under(rule: &str) -> Simulation {
+    let mut world = deployed();
+    world.push(ADA, &[(CONFIG_FILE, &ruled(rule))]);
+    world.settle();
+    world
 }

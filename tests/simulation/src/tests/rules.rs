@@ -2,20 +2,6 @@
 
 use super::*;
 
-const CONFIG_FILE: &str = "stackhook.yaml";
-
-fn ruled(rule: &str) -> String {
-    format!("{CONFIG}rules: [{{ {rule} }}]")
-}
-
-/// [`deployed`], under one more rule.
-fn under(rule: &str) -> Simulation {
-    let mut world = deployed();
-    world.push(ADA, &[(CONFIG_FILE, &ruled(rule))]);
-    world.settle();
-    world
-}
-
 #[test]
 fn a_request_whose_plan_goes_void_after_an_apply_is_not_merged() {
     let mut world = deployed();

@@ -6,7 +6,7 @@ use stackhook_domain::ids::{Identity, Sha};
 use stackhook_domain::plan::Plan;
 use stackhook_domain::time::Timestamp;
 
-use super::Content;
+use super::{Claim, Content, Tampering};
 
 /// How a deployment ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,10 @@ pub(crate) struct Deployment {
     /// `None` deletes the stack.
     pub content: Option<Content>,
     pub plan: Plan,
+    pub claim: Claim,
+    /// When its plan was made, and when its operation gives up.
+    pub planned: Timestamp,
+    pub deadline: Timestamp,
     pub started: Timestamp,
     pub ends: Timestamp,
     pub fate: Fate,
@@ -43,12 +47,13 @@ pub(crate) struct Cloud {
     pub deployments: Vec<Deployment>,
     /// The operations that have something temporary there, as a change set is.
     pub scratch: BTreeMap<String, Identity>,
-    /// The stacks that someone has changed by hand since their last deployment.
-    pub tampered: BTreeSet<Identity>,
+    /// What someone has changed by hand since a stack's last deployment.
+    pub tampered: BTreeMap<Identity, BTreeSet<Tampering>>,
     /// The operations that a worker is stepping right now.
     pub stepping: BTreeSet<String>,
     /// How often each stack was asked about, drift checks aside.
     pub calls: BTreeMap<Identity, usize>,
+    pub checks: usize,
 }
 
 impl Cloud {
@@ -61,6 +66,13 @@ impl Cloud {
 
     pub fn live<'a>(&'a self, identity: &'a Identity) -> Option<&'a Content> {
         self.history(identity).rfind(|deployment| deployment.is_done())?.content.as_ref()
+    }
+
+    /// Changes a stack by hand, on every target.
+    pub fn tamper(&mut self, stack: &str, how: Tampering) {
+        for one in self.deployments.iter().filter(|one| one.identity.name() == stack) {
+            self.tampered.entry(one.identity.clone()).or_default().insert(how);
+        }
     }
 
     pub fn is_busy(&self) -> bool {

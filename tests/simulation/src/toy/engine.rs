@@ -10,13 +10,14 @@ use stackhook_domain::drift::{Change, Drift, Drifted};
 use stackhook_domain::ids::Sha;
 use stackhook_domain::plan::Effect;
 use stackhook_domain::reference::{Reference, Supplied};
+use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::engine::{
-    Directive, Engine, Job, Live, Opaque, Outcome, Purpose, Retry, Step,
+    Directive, Engine, Job, Live, Mode, Opaque, Outcome, Purpose, Retry, Step,
 };
 
 use super::content::{Content, UNKNOWN, plan};
 use super::model::Spec;
-use super::{Deployment, Fate, KEY};
+use super::{Claim, Deployment, Fate, KEY, PRIVATE, hand};
 use crate::judge;
 use crate::process::Process;
 use crate::world::{State, World};
@@ -29,8 +30,8 @@ enum Phase {
     /// Something temporary may exist from here on.
     Announced,
     Drafted,
-    /// The plan was made when the stack had had this many deployments.
-    Planned(usize),
+    /// The plan was made when the stack had had this many deployments, with so many actions.
+    Planned { deployments: usize, actions: usize, at: Timestamp },
 }
 
 pub(crate) struct Toy(pub Arc<Process>);
@@ -129,17 +130,26 @@ fn advance(
         return wait(phase, Some("someone else is updating the stack"));
     }
     if job.purpose == Purpose::CheckDrift {
-        let drifted = cloud.tampered.contains(identity) || cloud.live(identity) != Some(&content);
-        let resources = Vec::from_iter(drifted.then(|| Drifted {
+        cloud.checks += 1;
+        let drifted = cloud.live(identity) != Some(&content);
+        let mut resources = Vec::from_iter(drifted.then(|| Drifted {
             name: identity.name().to_owned(),
             resource_type: "Toy::Stack".to_owned(),
             change: Change::Modified(Vec::new()),
         }));
+        resources.extend(cloud.tampered.get(identity).map(hand::drift).unwrap_or_default());
         return Step::Ended(Outcome::Checked(Drift { resources, unchecked: Vec::new() }));
     }
 
     let wanted = matches!(job.purpose, Purpose::Plan | Purpose::Apply).then_some(content);
-    let fresh = plan(cloud.live(identity), wanted.as_ref());
+    let mut fresh = plan(cloud.live(identity), wanted.as_ref());
+    if job.mode == Mode::Heal {
+        fresh.actions.extend(cloud.tampered.get(identity).map(hand::repairs).unwrap_or_default());
+    }
+    if !fresh.changes() && (job.mode == Mode::Redeploy || !fresh.actions.is_empty()) {
+        fresh.effect = Effect::Update;
+    }
+    let actions = fresh.actions.len();
     let deployments = cloud.history(identity).count();
     match (phase, directive) {
         (None, _) => Step::Act(json!(Phase::Announced)),
@@ -147,7 +157,12 @@ fn advance(
             cloud.scratch.insert(job.token.to_owned(), identity.clone());
             wait(Some(Phase::Drafted), None)
         }
-        (Some(Phase::Planned(then)), Directive::Proceed) if then == deployments => {
+        (Some(Phase::Planned { deployments: then, .. }), Directive::Proceed) if then != deployments => {
+            state.uphold(Err(format!("promise 2: {identity} changed under another's lock")));
+            wait(phase, None)
+        }
+        // A change by hand since then makes the plan void.
+        (Some(Phase::Planned { actions: then, at, .. }), Directive::Proceed) if then == actions => {
             cloud.scratch.remove(job.token);
             let deployment = Deployment {
                 token: job.token.to_owned(),
@@ -155,6 +170,9 @@ fn advance(
                 commit: commit(job),
                 content: wanted,
                 plan: fresh,
+                claim: Claim::of(state, job),
+                planned: at,
+                deadline: job.deadline,
                 started: state.now,
                 ends: state.now,
                 fate: Fate::Succeeds,
@@ -166,11 +184,14 @@ fn advance(
             start(state, deployment);
             wait(phase, None)
         }
-        (_, Directive::Proceed) => {
-            state.uphold(Err(format!("promise 2: {identity} changed under another's lock")));
+        (Some(Phase::Drafted), Directive::Proceed) => {
+            state.uphold(Err(format!("promise 1: {identity} is told to proceed with no plan")));
             wait(phase, None)
         }
-        _ => Step::Planned { state: json!(Phase::Planned(deployments)), plan: fresh },
+        _ => {
+            let state = json!(Phase::Planned { deployments, actions, at: state.now });
+            Step::Planned { state, plan: fresh }
+        }
     }
 }
 
@@ -185,16 +206,17 @@ fn start(state: &mut State, mut deployment: Deployment) {
     let content = deployment.content.as_ref();
     let time =
         content.and_then(Content::takes).unwrap_or_else(|| state.a_while(LONGEST_DEPLOYMENT));
-    deployment.ends = state.now + time;
+    let hangs = state.chance(state.faults.hang);
+    deployment.ends = if hangs { deployment.deadline } else { state.now } + time;
     if content.is_some_and(Content::fails) || state.chance(state.faults.mishap) {
         deployment.fate = Fate::RollsBack;
     }
-    let Deployment { identity, plan, commit, .. } = &deployment;
+    let Deployment { identity, plan, commit, claim: Claim { kind, .. }, .. } = &deployment;
     let (region, name, effect) = (identity.region(), identity.name(), plan.effect);
     let actions: Vec<_> = plan.actions.iter().map(|action| (action.verb, &action.name)).collect();
     state.tell(
         "cloud",
-        format_args!("{region}/{name} starts: {effect:?} at {} {actions:?}", commit.short()),
+        format_args!("{region}/{name} starts a {kind:?}: {effect:?} at {} {actions:?}", commit.short()),
     );
     let verdict = judge::deployment(state, &deployment);
     state.uphold(verdict);
@@ -202,13 +224,14 @@ fn start(state: &mut State, mut deployment: Deployment) {
 }
 
 fn outcome(deployment: &Deployment) -> Outcome {
+    let (memo, log) = (json!(PRIVATE), vec![PRIVATE.to_owned()]);
     match (deployment.fate, &deployment.content) {
         (Fate::Succeeds, Some(content)) => {
-            Outcome::Live(Live { outputs: content.outputs(), memo: json!(1), ..Live::default() })
+            Outcome::Live(Live { outputs: content.outputs(), memo, log, ..Live::default() })
         }
-        (Fate::Succeeds, None) => Outcome::Deleted { log: Vec::new() },
+        (Fate::Succeeds, None) => Outcome::Deleted { log },
         (Fate::RollsBack, _) => {
-            Outcome::Failed { cause: "the toy broke, and rolled back".to_owned(), log: Vec::new() }
+            Outcome::Failed { cause: "the toy broke, and rolled back".to_owned(), log }
         }
         (Fate::IsCancelled, _) => Outcome::Stopped,
     }

@@ -17,14 +17,20 @@
 //!
 //! In a value, `{NAME}` stands for a parameter.
 
+mod claim;
 mod cloud;
 mod content;
 mod engine;
+mod hand;
 mod model;
 
+pub(crate) use claim::{Claim, Kind};
 pub(crate) use cloud::{Cloud, Deployment, Fate};
 pub(crate) use content::{Content, UNKNOWN};
 pub(crate) use engine::Toy;
+pub use hand::Tampering;
 pub(crate) use model::ToyModel;
 
 pub(crate) const KEY: &str = "toy";
+/// Is in the toy's memos and logs, which are for the bucket and never for the forge.
+pub(crate) const PRIVATE: &str = "not-for-the-forge";
