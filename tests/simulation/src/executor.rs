@@ -31,7 +31,13 @@ pub(crate) struct Executor {
 impl Executor {
     pub fn new(world: &World, limits: Limits) -> Self {
         let installation = Rc::new(Installation::new(world, limits));
-        Self { world: world.clone(), installation, pool: LocalPool::new(), hooked: [0; 2], steps: 0 }
+        Self {
+            world: world.clone(),
+            installation,
+            pool: LocalPool::new(),
+            hooked: [0; 2],
+            steps: 0,
+        }
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + 'static) {

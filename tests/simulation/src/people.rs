@@ -54,13 +54,15 @@ impl People {
 
     /// Perhaps has someone do something besides the usual work. May give an operator's command.
     pub fn meddle(&mut self, state: &mut State, layout: Layout) -> Option<Order> {
-        let (who, stack) = (WRITERS[self.0.usize(..WRITERS.len())], project::any_stack(&mut self.0));
+        let (who, stack) =
+            (WRITERS[self.0.usize(..WRITERS.len())], project::any_stack(&mut self.0));
         let anyone = if self.0.u8(0..8) == 0 { READER } else { who };
         let deed = match self.0.u8(0..100) {
             0..10 => {
                 let kinds = [Tampering::Knob, Tampering::Knob, Tampering::Dial, Tampering::Lock];
                 // Mostly one stack, so that there are fights.
-                let (how, stack) = (self.0.choice(kinds)?, if self.0.bool() { "net" } else { stack });
+                let (how, stack) =
+                    (self.0.choice(kinds)?, if self.0.bool() { "net" } else { stack });
                 state.cloud.tamper(stack, how);
                 state.tell(who.login, format_args!("changes {how:?} of {stack} by hand"));
                 return self.0.bool().then_some(Order::Scan);
@@ -87,7 +89,8 @@ impl People {
             3..6 => return Some(Order::Thaw),
             6..10 => return Some(Order::Rollback(self.lately_deployed(state)?, None)),
             10..12 => {
-                let runs = state.cloud.deployments.iter().filter(|one| one.identity.name() == stack);
+                let runs =
+                    state.cloud.deployments.iter().filter(|one| one.identity.name() == stack);
                 let run = self.0.choice(runs.collect::<Vec<_>>())?;
                 return Some(Order::Rollback(stack, Some(run.token.clone())));
             }

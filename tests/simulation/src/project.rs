@@ -104,8 +104,7 @@ impl Layout {
             (self.on_merge, format!("{{ stacks: [{ON_MERGE}], apply: on_merge }}")),
         ];
         let rules: Vec<_> = rules.into_iter().filter(|rule| rule.0).map(|rule| rule.1).collect();
-        let mut config =
-            format!("version: 1\n{targets}\nstacks:\n");
+        let mut config = format!("version: 1\n{targets}\nstacks:\n");
         let (pad, padded) = match self.bulky {
             true => (format!(", Pad: {}", "x".repeat(3100)), "resource Pad {Size}{Pad}{Pad}\n"),
             false => (String::new(), ""),
@@ -114,8 +113,9 @@ impl Layout {
         for (name, upstream) in STACKS {
             let input = upstream.map(|up| format!(", In: \"${{{{ stacks.{up}.outputs.Out }}}}\""));
             let (input, passed) = input.map_or((String::new(), ""), |input| (input, "-{In}"));
-            let toy =
-                format!("template: {name}.toy, name: {name}, parameters: {{ Size: 0{input}{pad} }}");
+            let toy = format!(
+                "template: {name}.toy, name: {name}, parameters: {{ Size: 0{input}{pad} }}"
+            );
             config += &format!("  {name}: {{ targets: all, toy: {{ {toy} }} }}\n");
             let template = format!(
                 "resource App 0{passed}\ndata Db-{name} 0\noutput Out 0{passed}\n# fails\n{padded}"
@@ -156,8 +156,10 @@ pub(crate) fn any_stack(rng: &mut Rng) -> &'static str {
 /// A commit of the neighbouring repository. A `greedy` one also wants the stack `base`.
 pub(crate) fn neighbours_files(value: u8, greedy: bool) -> Files {
     let names = [NEIGHBOURS].into_iter().chain(greedy.then_some("base"));
-    let stacks: String = names.map(|name| format!("  {name}: {{ toy: {{ template: a.toy }} }}\n")).collect();
-    let config = format!("version: 1\nstacks:\n{stacks}rules: [{{ removed: delete, confirm: never }}]\n");
+    let stacks: String =
+        names.map(|name| format!("  {name}: {{ toy: {{ template: a.toy }} }}\n")).collect();
+    let config =
+        format!("version: 1\nstacks:\n{stacks}rules: [{{ removed: delete, confirm: never }}]\n");
     [(CONFIG.to_owned(), config), ("a.toy".to_owned(), format!("output Out {value}\n"))].into()
 }
 

@@ -63,7 +63,10 @@ impl Table for Process {
                 });
             }
             let is_instance = |write: &Write| write.key.partition.starts_with("instance#");
-            if self.role == Role::Dispatch && writes.iter().any(is_instance) && state.chance(state.faults.ambush) {
+            if self.role == Role::Dispatch
+                && writes.iter().any(is_instance)
+                && state.chance(state.faults.ambush)
+            {
                 state.tell(&self.name, "DIES after it has changed an instance's record");
                 self.kill();
             }

@@ -1,5 +1,7 @@
 //! `stackhook status` and `stackhook drift`, against an installation.
 
+mod incidents;
+
 use anyhow::Result;
 use serde_json::json;
 use stackhook_world::harness::samples::{CONFIG, TOO_LONG, queue};

@@ -214,7 +214,14 @@ impl Repository {
 
     pub fn open(&mut self, now: Timestamp, author: Person, commit: Sha) -> u64 {
         let (number, state) = (self.next_number(), RequestState::Open);
-        let request = Request { author, state, heads: vec![], approvals: vec![], ended: None, reopened: false };
+        let request = Request {
+            author,
+            state,
+            heads: vec![],
+            approvals: vec![],
+            ended: None,
+            reopened: false,
+        };
         self.requests.insert(number, request);
         self.update(now, number, commit);
         number

@@ -14,14 +14,22 @@ use stackhook_driver::ports::forge::{
 };
 
 use super::git::Commit;
-use super::{ADA, BOB, BOT, BRANCH, CLEO, DANA, Issue, NEIGHBOUR, Person, Post, RELEASE, REPO, Repository, Style};
+use super::{
+    ADA, BOB, BOT, BRANCH, CLEO, DANA, Issue, NEIGHBOUR, Person, Post, RELEASE, REPO, Repository,
+    Style,
+};
 use crate::process::Process;
 use crate::{judge, world};
 
 const COMMENT_LIMIT: usize = 65_536;
 
 impl Process {
-    async fn ask<T>(&self, at: &Repo, what: &str, read: impl FnOnce(&Repository) -> Result<T>) -> Result<T> {
+    async fn ask<T>(
+        &self,
+        at: &Repo,
+        what: &str,
+        read: impl FnOnce(&Repository) -> Result<T>,
+    ) -> Result<T> {
         self.reach(what, |state| read(state.repository_of(at))).await
     }
 
@@ -109,8 +117,10 @@ impl Forge for Process {
     }
 
     async fn branch_head(&self, at: &Repo, branch: &str) -> Result<Option<Sha>> {
-        self.ask(at, "forge.branch_head", |repo| Ok([BRANCH, RELEASE].contains(&branch).then(|| repo.head_of(branch).clone())))
-            .await
+        self.ask(at, "forge.branch_head", |repo| {
+            Ok([BRANCH, RELEASE].contains(&branch).then(|| repo.head_of(branch).clone()))
+        })
+        .await
     }
 
     async fn contains(&self, at: &Repo, head: &Sha, commit: &Sha) -> Result<bool> {
@@ -118,7 +128,8 @@ impl Forge for Process {
     }
 
     async fn commit_people(&self, at: &Repo, commit: &Sha) -> Result<Vec<String>> {
-        self.ask(at, "forge.commit_people", |repo| Ok(vec![repo.commit(commit)?.author.into()])).await
+        self.ask(at, "forge.commit_people", |repo| Ok(vec![repo.commit(commit)?.author.into()]))
+            .await
     }
 
     async fn tree(&self, at: &Repo, commit: &Sha, _: Option<&Tree>) -> Result<Tree> {

@@ -98,7 +98,8 @@ pub(super) fn from_branch(state: &State, layout: Layout, new: &Deployment) -> Ve
         "promise 2: an older generation is applied over a newer one".into()
     })?;
     require(!undoes_merge(state, new), || {
-        "promise 2: a generation from before a merge is applied over what its request applied".into()
+        "promise 2: a generation from before a merge is applied over what its request applied"
+            .into()
     })?;
     incidents::respects_pin(state, heads, new)?;
     if let (Some(upstream), Some(content)) = (project::upstream(name), &new.content) {
@@ -197,7 +198,9 @@ fn respects_hold(state: &State, new: &Deployment) -> Verdict {
 fn losses_were_shown(state: &State, new: &Deployment) -> Verdict {
     let losses = new.plan.actions.iter().filter(|action| action.data == Some(Data::Lost));
     let losses = losses.filter(|action| match new.claim.kind {
-        Kind::Heal => !incidents::confirmed_on_drift_issue(state, &format!("replace {}", action.name)),
+        Kind::Heal => {
+            !incidents::confirmed_on_drift_issue(state, &format!("replace {}", action.name))
+        }
         Kind::Pinned => !state.desk.read.contains(&action.name),
         Kind::Change | Kind::Redeploy => true,
     });

@@ -91,7 +91,8 @@ pub(super) fn respects_pin(state: &State, heads: &[Head], new: &Deployment) -> V
         return Ok(());
     };
     let before = history.find(|one| one.claim.kind == Kind::Change);
-    let Some(before) = before.filter(|one| source(one) == source(new) && source(pin) != source(new))
+    let Some(before) =
+        before.filter(|one| source(one) == source(new) && source(pin) != source(new))
     else {
         return Ok(());
     };

@@ -53,9 +53,10 @@ pub(crate) fn step(
     require((job.repo.as_str() == NEIGHBOUR) == (identity.name() == NEIGHBOURS), || {
         format!("promise 1: {} reaches {identity}, which is not its own", job.repo)
     })?;
-    let rival = state.cloud.history(identity).any(|other| {
-        !other.over && other.token != token && state.now <= other.deadline
-    });
+    let rival = state
+        .cloud
+        .history(identity)
+        .any(|other| !other.over && other.token != token && state.now <= other.deadline);
     require(!(changes && rival && directive != Directive::Stop), || {
         format!("promise 2: a second apply works on {identity} while one is under way")
     })?;
@@ -87,7 +88,8 @@ pub(crate) fn status(state: &State, status: &Status<'_>) -> Verdict {
         let (live, borrowed) = live_since(state, identity, heads[0].since);
         let mut commits = heads.iter().map(|head| repository.git.files(&head.commit));
         let mut history = state.cloud.history(identity);
-        let pinned = status.description.contains("pinned") && history.any(|one| one.claim.kind == Kind::Pinned);
+        let pinned = status.description.contains("pinned")
+            && history.any(|one| one.claim.kind == Kind::Pinned);
         project::branch_of(identity) != status.branch
             || borrowed
             || pinned
@@ -134,7 +136,8 @@ pub(crate) fn conversation(repository: &Repository) -> Verdict {
     for marker in replies.map(|post| post.text().lines().last()) {
         require(markers.insert(marker), || format!("the reply {marker:?} is posted twice"))?;
     }
-    for thread in repository.comments.iter().map(|comment| comment.thread).collect::<BTreeSet<_>>() {
+    for thread in repository.comments.iter().map(|comment| comment.thread).collect::<BTreeSet<_>>()
+    {
         let count = |test: fn(&Post) -> bool| repository.thread(thread).filter(|p| test(p)).count();
         require(count(Post::is_report) <= 1, || format!("{thread:?} has a second comment"))?;
         require(count(is_answer) <= count(Post::is_command), || {

@@ -31,8 +31,11 @@ pub(crate) fn finished(state: &State, layout: Layout) -> Verdict {
     let repository = &state.repository;
     for branch in layout.branches() {
         let status = repository.status(repository.head_of(branch), APPLY);
-        let done = status.is_some_and(|(light, line)| *light == Light::Success && !line.contains("pinned"));
-        require(done, || format!("promise 3: nothing stands in the way, and {branch} has {status:?}"))?;
+        let done = status
+            .is_some_and(|(light, line)| *light == Light::Success && !line.contains("pinned"));
+        require(done, || {
+            format!("promise 3: nothing stands in the way, and {branch} has {status:?}")
+        })?;
     }
     // A repository's own record is stepped at each catch-up, so it may be caught at work.
     let items = state.table.items().into_iter();
@@ -60,7 +63,8 @@ fn neighbour_is_served(state: &State) -> Verdict {
     let files = neighbour.git.files(neighbour.head());
     let Some(template) = files.get("a.toy") else { return Ok(()) };
     let mut done = state.cloud.deployments.iter().filter(|one| one.is_done());
-    let live = done.rfind(|one| one.identity.name() == NEIGHBOURS).and_then(|it| it.content.as_ref());
+    let live =
+        done.rfind(|one| one.identity.name() == NEIGHBOURS).and_then(|it| it.content.as_ref());
     let converged = live.is_some_and(|Content { template: live, .. }| live == template);
     let greedy = files.values().any(|text| text.contains("base:"));
     let status = neighbour.status(neighbour.head(), APPLY);
@@ -84,8 +88,10 @@ fn statuses_have_ended(state: &State, layout: Layout) -> Verdict {
     };
     for ((commit, name), (light, description)) in &repository.statuses {
         // A commit that a waiting run superseded ends with that run.
-        let has = |branch: &&str| repository.heads_of(branch).iter().any(|head| head.commit == *commit);
-        let excused = name == APPLY && layout.branches().filter(has).any(|it| waiting(repository.head_of(it)));
+        let has =
+            |branch: &&str| repository.heads_of(branch).iter().any(|head| head.commit == *commit);
+        let excused = name == APPLY
+            && layout.branches().filter(has).any(|it| waiting(repository.head_of(it)));
         require(*light != Light::Pending || excused, || {
             format!("{name} stays pending on {}: {description}", commit.short())
         })?;
@@ -115,7 +121,9 @@ fn commands_are_answered(state: &State) -> Verdict {
         require(count(is_answer) == count(Post::is_command), || {
             format!("a command on #{number} has no answer")
         })?;
-        let begun = count(|post| ["Rolling back", "Redeploying"].iter().any(|it| post.text().starts_with(it)));
+        let begun = count(|post| {
+            ["Rolling back", "Redeploying"].iter().any(|it| post.text().starts_with(it))
+        });
         require(begun == count(|post| post.text().contains("<!-- result of")), || {
             format!("a rollback or redeploy on #{number} has no result")
         })
@@ -142,7 +150,8 @@ fn is_explained(state: &State, layout: Layout, identity: &Identity) -> Verdict {
     let converged = live == wanted.as_ref() || (wanted.is_none() && !layout.deletes);
     let green = repository.status(head, APPLY).filter(|(light, _)| *light == Light::Success);
     let pinned = green.is_some_and(|(_, line)| line.contains("pinned")) && {
-        let mut names = std::iter::successors(Some(identity.name()), |name| project::upstream(name));
+        let mut names =
+            std::iter::successors(Some(identity.name()), |name| project::upstream(name));
         let pins = state.cloud.deployments.iter().filter(|one| one.claim.kind == Kind::Pinned);
         names.any(|name| pins.clone().any(|one| one.identity.name() == name))
     };

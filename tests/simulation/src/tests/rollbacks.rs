@@ -92,7 +92,9 @@ fn rollbacks_go_further_back_and_a_run_can_be_named() {
         assert_eq!(out(&world, "net"), value);
     }
     assert!(world.operate(Rollback("net", None)).contains("no earlier deployment of net"));
-    assert!(world.operate(Rollback("net", Some(world.first_run("side")))).contains("deployed side"));
+    assert!(
+        world.operate(Rollback("net", Some(world.first_run("side")))).contains("deployed side")
+    );
     world.operate(Rollback("net", Some(world.first_run("net"))));
     assert_eq!(outs(&world), ["1", "1"]);
 }

@@ -31,7 +31,11 @@ enum Phase {
     Announced,
     Drafted,
     /// The plan was made when the stack had had this many deployments, with so many actions.
-    Planned { deployments: usize, actions: usize, at: Timestamp },
+    Planned {
+        deployments: usize,
+        actions: usize,
+        at: Timestamp,
+    },
 }
 
 pub(crate) struct Toy(pub Arc<Process>);
@@ -157,7 +161,9 @@ fn advance(
             cloud.scratch.insert(job.token.to_owned(), identity.clone());
             wait(Some(Phase::Drafted), None)
         }
-        (Some(Phase::Planned { deployments: then, .. }), Directive::Proceed) if then != deployments => {
+        (Some(Phase::Planned { deployments: then, .. }), Directive::Proceed)
+            if then != deployments =>
+        {
             state.uphold(Err(format!("promise 2: {identity} changed under another's lock")));
             wait(phase, None)
         }
@@ -216,7 +222,10 @@ fn start(state: &mut State, mut deployment: Deployment) {
     let actions: Vec<_> = plan.actions.iter().map(|action| (action.verb, &action.name)).collect();
     state.tell(
         "cloud",
-        format_args!("{region}/{name} starts a {kind:?}: {effect:?} at {} {actions:?}", commit.short()),
+        format_args!(
+            "{region}/{name} starts a {kind:?}: {effect:?} at {} {actions:?}",
+            commit.short()
+        ),
     );
     let verdict = judge::deployment(state, &deployment);
     state.uphold(verdict);

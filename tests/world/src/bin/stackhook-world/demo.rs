@@ -1,4 +1,4 @@
-//! Plays `examples/tenants`: request, plan, merge, apply, drift.
+//! Plays `examples/tenants`: request, plan, merge, apply, drift, heal.
 
 mod service;
 
@@ -69,21 +69,24 @@ async fn change_one_tenant(repo: &Repo) -> Result<()> {
 async fn drift(repo: &Repo) -> Result<()> {
     let world = repo.world();
     let queue = world.physical_id("tenant-acme", "Jobs").await?;
-    let set_timeout = |seconds: &str| {
-        let set = world.sqs().set_queue_attributes().queue_url(&queue);
-        set.attributes(QueueAttributeName::VisibilityTimeout, seconds).send()
-    };
+    let set = world.sqs().set_queue_attributes().queue_url(&queue);
 
     step("Someone changes a queue behind stackhook's back, and the hourly scan comes round");
-    set_timeout("5").await?;
+    set.attributes(QueueAttributeName::VisibilityTimeout, "5").send().await?;
     world.schedule(Task::Drift).await?;
     let issue = repo.issue_with("VisibilityTimeout").await?;
     print_text(&format!("stackhook opens the issue \"{}\"", issue.title), &issue.body);
 
-    step("They change it back, and the next scan closes the issue");
-    set_timeout("120").await?;
-    world.schedule(Task::Drift).await?;
+    step("A commit adds the rule `drift: heal`");
+    let config = fs::read_to_string(checkout().join("examples/tenants/stackhook.yaml"))?;
+    let config = format!("{config}\nrules:\n  - drift: heal\n");
+    repo.deploy(&[("stackhook.yaml", &config)]).await?;
+    world.settle().await?;
+
+    step("$ stackhook drift");
+    print!("{}", repo.cli(&["drift"]).await?.succeeded()?);
     repo.issues_closed().await?;
+    println!("  The queue is as Git says again, and the issue is closed.");
 
     step("$ stackhook status");
     print!("{}", repo.cli(&["status"]).await?.succeeded()?);
