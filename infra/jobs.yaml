@@ -121,7 +121,13 @@ Resources:
             Action: [s3:GetObject, s3:PutObject]
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketName}/jobs/plan/*
-              - !Sub arn:${AWS::Partition}:s3:::${BucketName}/builds/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketName}/builds/plan/*
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/builds/apply/*.tar
+          - Effect: Allow
+            Action: s3:DeleteObject
+            Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/builds/plan/*.claim
 
   ApplyProject:
     Type: AWS::CodeBuild::Project
@@ -220,7 +226,13 @@ Resources:
             Action: [s3:GetObject, s3:PutObject]
             Resource:
               - !Sub arn:${AWS::Partition}:s3:::${BucketName}/jobs/apply/*
-              - !Sub arn:${AWS::Partition}:s3:::${BucketName}/builds/*
+              - !Sub arn:${AWS::Partition}:s3:::${BucketName}/builds/apply/*
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/builds/plan/*.tar
+          - Effect: Allow
+            Action: s3:DeleteObject
+            Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/builds/apply/*.claim
           - Effect: Allow
             Action: s3:DeleteObject
             Resource: !Sub arn:${AWS::Partition}:s3:::${BucketName}/jobs/apply/holders/*

@@ -164,6 +164,7 @@ Resources:
         Rules:
           - { Id: cache, Status: Enabled, Prefix: cache/, ExpirationInDays: 90 }
           - { Id: plan-artifacts, Status: Enabled, Prefix: artifacts/plan/, ExpirationInDays: 30 }
+          - { Id: plan-builds, Status: Enabled, Prefix: builds/plan/, ExpirationInDays: 30 }
           - { Id: job-cache, Status: Enabled, Prefix: jobs/cache/, ExpirationInDays: 30 }
           - { Id: plan-jobs, Status: Enabled, Prefix: jobs/plan/runs/, ExpirationInDays: 3, NoncurrentVersionExpiration: { NoncurrentDays: 1 } }
           - { Id: apply-jobs, Status: Enabled, Prefix: jobs/apply/runs/, ExpirationInDays: 3, NoncurrentVersionExpiration: { NoncurrentDays: 1 } }

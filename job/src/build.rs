@@ -11,7 +11,14 @@ use crate::tool::{Doing, Error, Result};
 pub(crate) async fn run(frame: &Frame<'_>) -> Result<Report> {
     let cx = frame.cx;
     let step: BuildStep = cx.settings()?;
-    frame.shell("run", &step.run).await?;
+    let has_files = std::fs::read_dir(cx.folder()).is_ok_and(|mut files| files.next().is_some());
+    match frame.shell("run", &step.run).await {
+        Err(Error::Failed(cause)) if !has_files => {
+            let hint = "A build gets only the files that the stack's `watch` names.";
+            return Err(Error::Failed(format!("{cause}\n{hint}")));
+        }
+        other => other?,
+    }
 
     let archive = cx.scratch().join("outputs.tar");
     let mut tar = tar::Builder::new(File::create(&archive).doing("make an archive")?);

@@ -15,7 +15,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 use stackhook_domain::reference::Supplied;
-use stackhook_order::{Cluster, ClusterLogin, Grant, Keys};
+use stackhook_order::{BUILD, Cluster, ClusterLogin, Grant, Keys};
 
 use crate::context::{Context, STATE_PROFILE};
 use crate::tool::{Doing, Error, Result};
@@ -44,14 +44,16 @@ pub(crate) fn prepare(cx: &mut Context, grant: Option<&Grant>) -> Result<()> {
         });
     }
     let mut set = |name: &str, value: OsString| _ = env.insert(name.into(), value);
-    for name in ["AWS_REGION", "AWS_DEFAULT_REGION"] {
-        set(name, cx.order.identity.region().into());
+    // What a build makes serves every instance with its digest, so it is told of none.
+    if cx.order.identity.engine() != BUILD {
+        set("AWS_REGION", cx.order.identity.region().into());
+        set("AWS_DEFAULT_REGION", cx.order.identity.region().into());
+        set("STACKHOOK_INSTANCE", cx.order.instance.as_str().into());
     }
     set("CI", "true".into());
     // Terraform and Pulumi would ask their makers for updates, which a closed network delays.
     set("CHECKPOINT_DISABLE", "1".into());
     set("PULUMI_SKIP_UPDATE_CHECK", "true".into());
-    set("STACKHOOK_INSTANCE", cx.order.instance.as_str().into());
     set("STACKHOOK_BIN", bin.clone().into());
     if let Some(grant) = grant {
         let config = cx.scratch.join("aws-config");
@@ -114,7 +116,10 @@ fn write(file: &Path, content: &str) -> Result<()> {
 fn aws_config(cx: &Context, grant: &Grant) -> String {
     let process =
         |name: &str| format!("credential_process = cat \"{}/{name}.json\"\n", cx.scratch.display());
-    let target = grant.target.as_ref().map(|_| process("target")).unwrap_or_default();
+    if grant.target.is_none() {
+        return String::new();
+    }
+    let target = process("target");
     format!(
         "[default]\nregion = {}\n{target}\n[profile {STATE_PROFILE}]\nregion = {}\n{}",
         cx.order.identity.region(),

@@ -25,6 +25,9 @@ pub struct Plan {
     /// What the reader should know, in whole sentences.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// The link to the log of the job that made it, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
 }
 
 /// What an apply does to an instance as a whole.

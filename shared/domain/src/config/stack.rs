@@ -13,8 +13,17 @@ use crate::model::{Checked, path};
 use crate::problem::{Location, Problem, Problems, is_invisible, listed, quoted};
 use crate::yaml::{Node, Pair};
 
-const KEYS: &[&str] =
-    &["targets", "for_each", "region", "depends_on", "watch", "wait_for", "verify", "review_env"];
+const KEYS: &[&str] = &[
+    "targets",
+    "for_each",
+    "region",
+    "depends_on",
+    "watch",
+    "build",
+    "wait_for",
+    "verify",
+    "review_env",
+];
 const LONGEST_NAME: usize = 200;
 const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 60);
 

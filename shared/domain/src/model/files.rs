@@ -105,12 +105,43 @@ pub struct Files<'a> {
     root: &'a Tree,
     cache: &'a Cache,
     pub(crate) usage: Usage,
+    /// The files and folders that a build has yet to make.
+    outputs: Vec<String>,
+    wish: Option<Wish>,
+}
+
+/// How a reader came upon what a build has yet to make.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Wish {
+    /// It asked for an output, and was told "not yet".
+    Output,
+    /// It listed a folder that will hold one.
+    Folder,
 }
 
 impl<'a> Files<'a> {
     /// A reader that has used nothing yet.
     pub fn new(root: &'a Tree, cache: &'a Cache) -> Self {
-        Self { root, cache, usage: Usage::default() }
+        Self { root, cache, usage: Usage::default(), outputs: Vec::new(), wish: None }
+    }
+
+    /// Has `outputs` read as not loaded from now on. Tells how the earlier ones were wanted.
+    pub(crate) fn expect_outputs(&mut self, outputs: Vec<String>) -> Option<Wish> {
+        self.outputs = outputs;
+        self.wish.take()
+    }
+
+    /// Sets aside every file and link that was found.
+    pub(crate) fn keep_all(&mut self) {
+        self.usage.kept = self.usage.inputs.clone();
+    }
+
+    fn is_output(&self, path: &str) -> bool {
+        self.outputs.iter().any(|output| path::is_within(path, output))
+    }
+
+    fn will_hold_output(&self, folder: &str) -> bool {
+        self.outputs.iter().any(|output| path::is_within(output, folder))
     }
 
     /// The file or folder that `relative` names from `folder`.
@@ -120,6 +151,11 @@ impl<'a> Files<'a> {
             return Err(problem.with_help("Paths are relative to the file that has them.").into());
         };
         for _ in 0..=MAX_LINKS {
+            let is_made = self.will_hold_output(&wanted) && self.root.get(&wanted).is_none();
+            if self.is_output(&wanted) || (is_made && !wanted.is_empty()) {
+                self.wish = self.wish.max(Some(Wish::Output));
+                return Err(Vec::new());
+            }
             match self.walk(&wanted, at)? {
                 Walked::Arrived(found) => {
                     if let Found::Folder(folder) = &found {
@@ -193,7 +229,13 @@ impl<'a> Files<'a> {
                     .error(format!("symbolic links lead back to {name} in a loop"))
                     .into());
             }
+            if self.will_hold_output(&folder.path) {
+                self.wish = Some(Wish::Folder);
+            }
             for (name, entry) in self.members(&folder) {
+                if self.is_output(&path::child(&folder.path, name)) {
+                    continue;
+                }
                 let is_link = matches!(entry, Entry::File(file) if file.mode == Mode::Symlink);
                 let shown = path::child(&prefix, name);
                 match self.find(&folder.path, name, at) {

@@ -3,16 +3,17 @@
 mod cache;
 mod files;
 pub(crate) mod glob;
+pub mod job;
 pub mod path;
 mod site;
 
 use std::collections::BTreeSet;
 
 pub use cache::Cache;
-pub(crate) use files::Usage;
 pub use files::{
     FileRef, Files, FolderRef, Found, MAX_LFS_POINTER_BYTES, MAX_SOURCE_BYTES, is_lfs_pointer,
 };
+pub(crate) use files::{Usage, Wish};
 pub use site::{Cluster, Site};
 
 pub use crate::config::duration::duration;
@@ -40,6 +41,12 @@ pub trait Model: Send + Sync {
     /// Whether it runs as a job, and so is told of its target's [`Site`].
     fn runs_as_job(&self) -> bool {
         false
+    }
+
+    /// The physical name, if the entry alone tells it. Only then can the engine read files that
+    /// a `build` has yet to make.
+    fn name(&self, _entry: &Entry<'_>) -> Option<Checked<String>> {
+        None
     }
 
     /// Reads one instance. It is called again once the files that it asked for are loaded.
@@ -81,6 +88,8 @@ pub struct Inspection {
     pub spec: serde_json::Value,
     /// The references in `spec`.
     pub references: BTreeSet<Reference>,
+    /// The secrets among them that a plan job would get, and so a request's code.
+    pub exposed: BTreeSet<Reference>,
     /// The names of the outputs, if the sources tell them all.
     pub outputs: Option<BTreeSet<String>>,
     /// The names that it exports to its account and region.

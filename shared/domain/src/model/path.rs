@@ -41,3 +41,9 @@ pub fn relative(folder: &str, path: &str) -> String {
     let way = from.map(|_| "..").chain(to).collect::<Vec<_>>().join("/");
     if way.is_empty() { ".".to_owned() } else { way }
 }
+
+/// Whether `path` is `folder`, or below it.
+pub fn is_within(path: &str, folder: &str) -> bool {
+    let rest = path.strip_prefix(folder);
+    folder.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}

@@ -6,6 +6,7 @@ use std::fmt::Write as _;
 use super::detail::{consequence, diff, verb};
 use super::graph::graph;
 use super::group::{Group, groups};
+use super::log;
 use super::review::Review;
 use super::row::{Gate, Row, Stage};
 use super::summary::{Standing, Summary, totals};
@@ -169,7 +170,8 @@ impl Report<'_> {
             let changes = plan.as_ref().map(|plan| totals([plan]) + each).unwrap_or_default();
             let state = stage.describe(code, self.sigil);
             let state = if stage.is_bad() { format!("**{state}**") } else { state };
-            _ = writeln!(text, "| {} | {changes} | {} |", cell(&group.title()), cell(&state));
+            let log = if detail.members > 0 { log::markdown(group.first) } else { String::new() };
+            _ = writeln!(text, "| {} | {changes} | {}{log} |", cell(&group.title()), cell(&state));
         }
         let rest: usize = groups.iter().skip(detail.lines).map(|group| group.rows.len()).sum();
         if rest > 0 {
@@ -272,7 +274,7 @@ fn trouble(text: &mut String, groups: &[Group<'_>], detail: Detail) {
         let who = members(group, detail);
         Some(match &group.first.stage {
             Stage::Failed(cause) => {
-                format!("{who} failed:\n\n{}", quoted(&cut(cause, detail.cause)))
+                format!("{who} failed:\n\n{}", quoted(&cut(log::split(cause).0, detail.cause)))
             }
             Stage::Behind(inputs) => format!(
                 "{who} is behind: the base branch has also changed {}. Update the branch.\n",
@@ -308,7 +310,7 @@ fn differences(text: &mut String, group: &Group<'_>, detail: Detail) {
             continue;
         }
         if group.rows.len() > 1 {
-            _ = writeln!(body, "In {}:\n", code(row.instance.label()));
+            _ = writeln!(body, "In {}{}:\n", code(row.instance.label()), log::markdown(row));
         }
         _ = writeln!(body, "{fenced}");
         written.push(fenced);

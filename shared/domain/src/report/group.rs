@@ -17,7 +17,9 @@ pub(super) struct Group<'a> {
     pub rows: Vec<&'a Row>,
 }
 
-type Shape<'a> = (&'a Stage, Option<Effect>, Vec<(&'a str, &'a str, Verb, Option<Data>, bool)>);
+/// Failures are alike by their cause, whatever their logs.
+type Shape<'a> =
+    (Result<&'a Stage, &'a str>, Option<Effect>, Vec<(&'a str, &'a str, Verb, Option<Data>, bool)>);
 
 pub(super) fn groups(rows: &[Row]) -> Vec<Group<'_>> {
     let mut alike = BTreeMap::<Shape<'_>, Vec<(usize, &Row)>>::new();
@@ -41,7 +43,11 @@ pub(super) fn groups(rows: &[Row]) -> Vec<Group<'_>> {
 fn shape(row: &Row) -> Shape<'_> {
     let actions = row.plan.iter().flat_map(|plan| &plan.actions);
     let actions = actions.map(|a| (&*a.name, &*a.resource_type, a.verb, a.data, a.security));
-    (&row.stage, row.plan.as_ref().map(|plan| plan.effect), actions.collect())
+    let stage = match &row.stage {
+        Stage::Failed(cause) => Err(super::log::split(cause).0),
+        other => Ok(other),
+    };
+    (stage, row.plan.as_ref().map(|plan| plan.effect), actions.collect())
 }
 
 fn urgency(row: &Row) -> (bool, bool, bool, bool) {

@@ -8,6 +8,7 @@ mod detail;
 pub mod drift;
 mod graph;
 mod group;
+mod log;
 pub mod review;
 mod row;
 mod summary;
@@ -15,6 +16,7 @@ pub mod text;
 
 pub use comment::{MARKER, Report, Subject, broken, fork_note};
 pub use detail::diff;
+pub use log::{log_link, with_log};
 pub use row::{Gate, Row, Stage, Wait};
 pub use summary::{Standing, Summary, totals};
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::expand::{Scope, Trail, Use};
 use super::slots::{Slot, Slots};
 use super::source::{Ingredients, Unfinished};
-use super::{Resolver, ReviewEnv, Verify, WaitFor, aftermath};
+use super::{Recipe, Resolver, ReviewEnv, Verify, WaitFor, aftermath};
 use crate::config::site;
 use crate::config::targets::{self, Targets};
 use crate::expr::Expr;
@@ -18,7 +18,7 @@ use crate::model::{Checked, Entry, Expander, Files, Found, Inspection, Site, Usa
 use crate::problem::{Location, Problem, Problems, quoted};
 use crate::reference::Reference;
 use crate::tree::Tree;
-use crate::yaml::Node;
+use crate::yaml::{Node, Pair, Value};
 
 /// Looking for the nearest name is slow among thousands, and nobody reads that many errors. So
 /// after this many failed instances of one entry, or in all, the rest are not inspected.
@@ -144,12 +144,22 @@ impl Inspector<'_> {
         let depends_on = problems.take(depends_on).flatten().unwrap_or_default();
         let wait_for = read_key(&scope, "wait_for", &mut files, |node, _| WaitFor::read(node));
         let wait_for = problems.take(wait_for).flatten();
+        let before_watch = mem::take(&mut files.usage.inputs);
         let watched = read_key(&scope, "watch", &mut files, |node, files| {
             watch(node, slot.stack.folder(), files)
         });
         let warnings = problems.take(watched).flatten().unwrap_or_default();
 
-        let result = match problems.take(self.engine(&scope, &mut files)) {
+        let build = read_key(&scope, "build", &mut files, |node, files| {
+            let (inputs, network) = (files.usage.inputs.keys(), slot.target.network.clone());
+            let recipe =
+                Recipe::read(node, slot.stack.folder(), inputs.cloned().collect(), network);
+            Ok((node.clone(), recipe?))
+        });
+        files.usage.inputs.extend(before_watch);
+
+        let valid = build.and_then(|build| self.engine(&scope, build, &mut files));
+        let result = match problems.take(valid) {
             Some(mut valid) => {
                 valid.wait_for = wait_for;
                 valid.inspection.warnings.extend(warnings);
@@ -162,7 +172,12 @@ impl Inspector<'_> {
         Inspected { result, uses, depends_on, names, usage: files.usage }
     }
 
-    fn engine(&self, scope: &Scope<'_>, files: &mut Files<'_>) -> Checked<Valid> {
+    fn engine(
+        &self,
+        scope: &Scope<'_>,
+        build: Option<(Node<Expr>, Recipe)>,
+        files: &mut Files<'_>,
+    ) -> Checked<Valid> {
         let Slot { id, stack, review, .. } = scope.slot;
         let model = self.resolver.models.iter().find(|model| Some(model.key()) == stack.engine);
         let model = model.ok_or_else(Vec::new)?;
@@ -177,7 +192,13 @@ impl Inspector<'_> {
         let site = &if model.runs_as_job() { read_site(scope, files)? } else { Site::default() };
         let entry =
             Entry { block: &block, id, account, region, suffix, site, folder, expander: scope };
-        let mut inspection = model.inspect(&entry, files)?;
+        let (mut inspection, block) = match build {
+            None => (model.inspect(&entry, files)?, block),
+            Some((node, recipe)) => {
+                let inspection = recipe.rehearse(&**model, &entry, &node.location, files)?;
+                (inspection, with_build(&block, node))
+            }
+        };
         inspection.references.extend(site.references().cloned());
         // Without it, the copy would be the stack itself.
         if !suffix.is_empty() && !inspection.name.contains(suffix) {
@@ -216,6 +237,13 @@ impl Valid {
         self.inspection.references.extend(used.filter(|reference| !is_own(reference)).cloned());
         Ok(())
     }
+}
+
+/// The block as it counts in the digest. No engine has a key with a space.
+fn with_build(block: &Node<Expr>, build: Node<Expr>) -> Node<Expr> {
+    let build = Pair { key: "stack build".into(), location: build.location.clone(), value: build };
+    let pairs = block.as_map().unwrap_or_default().iter().cloned().chain([build]);
+    Node { value: Value::Map(pairs.collect()), ..block.clone() }
 }
 
 /// The target's `network` and `cluster`, which count in the digest like a value that was looked up.

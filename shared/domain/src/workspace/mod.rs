@@ -1,6 +1,7 @@
 //! What one commit wants deployed: its instances, their digests, and their order.
 
 mod aftermath;
+mod build;
 mod expand;
 mod inspect;
 mod links;
@@ -27,6 +28,7 @@ use crate::problem::{self, Location, Problem};
 use crate::reference::Reference;
 use crate::rules::{Labels, RuleBook, Rules};
 use crate::tree::{Entry, File, Mode, Tree};
+pub use build::{Build, Recipe};
 pub use resolver::Resolver;
 
 /// The most instances that a repository may have.
@@ -119,6 +121,8 @@ pub struct Instance {
     pub files: BTreeMap<String, File>,
     /// The values that it needs from outside Git.
     pub references: BTreeSet<Reference>,
+    /// The secrets among them that a plan job would get.
+    pub exposed: BTreeSet<Reference>,
     /// What must be applied first: by references, `depends_on` and imports, but not `after`.
     pub upstreams: BTreeSet<InstanceId>,
     /// The upstreams whose exports it imports.

@@ -69,6 +69,15 @@ impl Bucket {
         put.send().await.sorted(&format!("PutObject on {key}")).map(drop)
     }
 
+    /// Writes the object unless there is one.
+    pub(crate) async fn create(&self, key: &str, content: Vec<u8>) -> Result<(), Fault> {
+        let put = self.s3().put_object().bucket(&self.name).key(key).body(content.into());
+        match put.if_none_match("*").send().await.sorted(&format!("PutObject on {key}")) {
+            Err(fault) if fault.is("PreconditionFailed") => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
     pub(crate) async fn delete(&self, key: &str) -> Result<(), Fault> {
         let delete = self.s3().delete_object().bucket(&self.name).key(key);
         delete.send().await.sorted(&format!("DeleteObject on {key}")).map(drop)

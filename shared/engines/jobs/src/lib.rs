@@ -1,6 +1,7 @@
 //! The acting half of the engines that run as jobs: it starts a build, and follows it.
 
 mod bucket;
+mod building;
 mod codebuild;
 mod grants;
 mod holder;
@@ -15,6 +16,7 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use stackhook_aws::Access;
+use stackhook_domain::model::Model;
 use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::engine::{Directive, Engine, Job, Opaque, Retry, Step};
 
@@ -44,6 +46,7 @@ pub struct Jobs {
     settings: Settings,
     bucket: Bucket,
     launcher: Box<dyn Launcher>,
+    last_built: building::LastBuilt,
 }
 
 impl Jobs {
@@ -55,12 +58,22 @@ impl Jobs {
 
     /// Jobs that run wherever `launcher` starts them.
     pub fn new(access: Arc<Access>, settings: Settings, launcher: Box<dyn Launcher>) -> Arc<Self> {
-        Arc::new(Self { bucket: Bucket::new(&access), access, settings, launcher })
+        let (bucket, last_built) = (Bucket::new(&access), Default::default());
+        Arc::new(Self { access, settings, bucket, launcher, last_built })
     }
 
     /// Terraform, Pulumi and Kubernetes.
     pub fn engines(self: &Arc<Self>) -> impl Iterator<Item = Box<dyn Engine>> {
         KEYS.into_iter().map(|key| Box::new(JobEngine { key, jobs: Arc::clone(self) }) as _)
+    }
+
+    /// `engine`, which first runs the `build` of a stack that has one. `model` is its pure half.
+    pub fn with_builds(
+        self: &Arc<Self>,
+        model: Box<dyn Model>,
+        engine: Box<dyn Engine>,
+    ) -> Box<dyn Engine> {
+        Box::new(building::WithBuilds { jobs: Arc::clone(self), model, engine })
     }
 }
 

@@ -165,10 +165,17 @@ impl Operation<'_> {
                 return Err(Fault::permanent(format!("The stack's files take over {limit} MB.")));
             }
             let mut header = tar::Header::new_gnu();
-            header.set_size(content.len() as u64);
-            header.set_mode(if file.mode == tree::Mode::Executable { 0o755 } else { 0o644 });
+            header.set_mode(if file.mode == tree::Mode::Plain { 0o644 } else { 0o755 });
             header.set_mtime(MODIFIED);
-            (archive.append_data(&mut header, path, &*content))
+            let packed = if file.mode == tree::Mode::Symlink {
+                header.set_entry_type(tar::EntryType::Symlink);
+                header.set_size(0);
+                archive.append_link(&mut header, path, &*String::from_utf8_lossy(&content))
+            } else {
+                header.set_size(content.len() as u64);
+                archive.append_data(&mut header, path, &*content)
+            };
+            packed
                 .map_err(|error| Fault::permanent(format!("{path} cannot be packed: {error}")))?;
         }
         archive.into_inner().map_err(|error| Fault::permanent(error.to_string()))

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use stackhook_aws::{Fault, Versions};
 use stackhook_domain::drift::{Change, Drift, Drifted};
+use stackhook_domain::report::{log_link, with_log};
 use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::engine::{self, Directive, Job, Live, Opaque, Outcome, Retry, Step};
 use stackhook_order::layout::Mailbox;
@@ -79,16 +80,6 @@ fn failed(cause: String) -> Step {
     Step::Ended(Outcome::Failed { cause, log: Vec::new() })
 }
 
-fn vanished(state: &Following, how: String) -> Step {
-    if state.told.is_none() {
-        return failed(how);
-    }
-    failed(format!(
-        "{how}\nThe instance may be partly changed. Apply it again: the next job clears this \
-             one's state lock, and goes on from the saved state."
-    ))
-}
-
 impl Operation<'_> {
     pub(crate) fn is_build(&self) -> bool {
         self.job.identity.engine() == BUILD
@@ -96,6 +87,10 @@ impl Operation<'_> {
 
     pub(crate) fn memo(&self) -> Option<Memo> {
         self.job.memo.map(|memo| Memo::decode(memo).unwrap_or_default())
+    }
+
+    fn log_link(&self) -> String {
+        log_link(self.jobs.bucket.name(), self.jobs.access.home_region(), self.job.log)
     }
 
     fn spec(&self) -> Result<Spec, Fault> {
@@ -197,6 +192,7 @@ impl Operation<'_> {
                 if directive == Directive::Prepare && !self.is_build() =>
             {
                 plan.warnings.splice(..0, state.warnings.clone());
+                plan.log = Some(self.log_link());
                 let next =
                     if self.purpose.writes() { State::Following(state) } else { State::Planned };
                 return Ok(Step::Planned { state: next.encode(), plan });
@@ -205,12 +201,12 @@ impl Operation<'_> {
             _ => None,
         };
         match run {
-            Some(Run { status: Status::Over { how, .. }, .. }) => Ok(vanished(&state, how)),
+            Some(Run { status: Status::Over { how, .. }, .. }) => Ok(self.vanished(&state, how)),
             Some(run) => self.keep_going(state, &run, note).await,
             None if now().since(state.granted) < UNSEEN => {
                 Err(Fault::Passing(format!("the build {} is not listed yet", state.run)))
             }
-            None => Ok(vanished(&state, format!("The build {} is gone.", state.run))),
+            None => Ok(self.vanished(&state, format!("The build {} is gone.", state.run))),
         }
     }
 
@@ -238,11 +234,20 @@ impl Operation<'_> {
         Ok(Step::Wait { state: State::Following(state).encode(), after, note: note.or(queued) })
     }
 
+    fn vanished(&self, state: &Following, mut cause: String) -> Step {
+        if state.told.is_none() {
+            return failed(cause);
+        }
+        cause += "\nThe instance may be partly changed. Apply it again: the next job clears this \
+                  one's state lock, and goes on from the saved state.";
+        failed(with_log(&cause, &self.log_link()))
+    }
+
     /// A job that only reads may have run a request's code, so its word never counts as an apply.
     fn ended(&self, ending: Ending, state: Following) -> Step {
         let Following { versions, told, run, .. } = state;
         Step::Ended(match (ending, self.purpose) {
-            (Ending::Failed(cause), _) => return failed(cause),
+            (Ending::Failed(cause), _) => return failed(with_log(&cause, &self.log_link())),
             (Ending::Applied(_), _) if self.is_build() => Outcome::Live(Live::default()),
             (Ending::Applied(applied), Purpose::Apply) => Outcome::Live(Live {
                 outputs: applied.outputs,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use stackhook_domain::expr::Expr;
+use stackhook_domain::model::job::{commands, image, variables};
 use stackhook_domain::model::{Checked, Entry, Site};
 use stackhook_domain::problem::{Problem, quoted};
 use stackhook_domain::yaml::Node;
@@ -11,9 +12,6 @@ use stackhook_domain::yaml::Node;
 /// The keys that [`Common::read`] reads.
 pub const COMMON_KEYS: [&str; 6] =
     ["apply_env", "env", "image", "setup", "version", "version_sha256"];
-
-/// The job sets these itself, to give each tool the right credentials.
-const RESERVED_VARIABLES: [&str; 2] = ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"];
 
 /// Where and how a stack's jobs run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,17 +42,9 @@ impl Common {
     /// Reads the entry of `engine`, and refuses every key that is neither common nor in `own`.
     pub fn read(entry: &Entry<'_>, engine: &str, own: &[&str]) -> Checked<Self> {
         let known: Vec<&str> = COMMON_KEYS.iter().chain(own).copied().collect();
-        Self::of(entry.block, entry.site, engine, &known)
-    }
-
-    pub(crate) fn of(
-        block: &Node<Expr>,
-        site: &Site,
-        place: &str,
-        known: &[&str],
-    ) -> Checked<Self> {
+        let (block, site) = (entry.block, entry.site);
         block.pairs()?;
-        let mut problems = block.unknown_keys(&format!("`{place}`"), known);
+        let mut problems = block.unknown_keys(&format!("`{engine}`"), &known);
         let common = Self {
             image: read(block, "image", &mut problems, image),
             version: read(block, "version", &mut problems, version),
@@ -68,23 +58,13 @@ impl Common {
     }
 }
 
-pub(crate) fn read<T>(
+fn read<T>(
     block: &Node<Expr>,
     key: &str,
     problems: &mut Vec<Problem>,
     parse: impl FnOnce(&Node<Expr>) -> Result<T, Problem>,
 ) -> Option<T> {
     parse(setting(block, key)?).map_err(|problem| problems.push(problem)).ok()
-}
-
-fn image(node: &Node<Expr>) -> Result<String, Problem> {
-    let image = node.text()?;
-    if !image.is_empty() && image.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c))
-    {
-        return Ok(image.to_owned());
-    }
-    let problem = node.error(format!("{} is not the name of an image", quoted(image)));
-    Err(problem.with_help("Write it as `docker pull` takes it: `registry/name:tag`."))
 }
 
 fn version(node: &Node<Expr>) -> Result<String, Problem> {
@@ -111,39 +91,4 @@ fn sha256(block: &Node<Expr>, node: &Node<Expr>) -> Result<String, Problem> {
         return Ok(digits.to_ascii_lowercase());
     }
     Err(node.error("expected a SHA-256: 64 hexadecimal digits"))
-}
-
-fn variables(node: &Node<Expr>) -> Result<BTreeMap<String, Expr>, Problem> {
-    let mut variables = BTreeMap::new();
-    for pair in node.pairs()? {
-        let name = &*pair.key;
-        if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
-        {
-            let problem = pair.location.error(format!("{} cannot name a variable", quoted(name)));
-            return Err(problem.with_help("Use letters, digits and `_`, and no digit first."));
-        }
-        if RESERVED_VARIABLES.contains(&name) {
-            let problem = pair.location.error(format!("the job sets `{name}` itself"));
-            return Err(problem.with_help("To add a profile, append to that file in `setup`."));
-        }
-        let value = if pair.value.is_null() { &Expr::default() } else { pair.value.scalar()? };
-        variables.insert(name.to_owned(), value.clone());
-    }
-    Ok(variables)
-}
-
-/// Shell commands. They take no reference, so that no value is ever read as shell code.
-pub(crate) fn commands(node: &Node<Expr>) -> Result<Vec<String>, Problem> {
-    let command = |item: &Node<Expr>| {
-        if item.as_map().is_some() {
-            let problem = item.expected("a command");
-            return Err(problem.with_help("Put quotes around a command that has `: ` in it."));
-        }
-        item.scalar()?.as_literal().map(str::to_owned).ok_or_else(|| {
-            item.error("a command cannot hold a value that is looked up later")
-                .with_help("Pass it in `env`, and write `\"$NAME\"` here.")
-        })
-    };
-    node.items()?.iter().map(command).collect()
 }

@@ -59,7 +59,9 @@ impl Spec {
     /// The inspection of the instance `name`, to which the engine may add outputs and warnings.
     pub fn inspection(&self, name: String) -> Inspection {
         let references = self.needs().into_iter().cloned().collect();
-        Inspection { name, spec: self.encode(), references, ..Inspection::default() }
+        let reading = self.clone().for_reading();
+        let exposed = reading.needs().into_iter().filter(|it| it.is_secret()).cloned().collect();
+        Inspection { name, spec: self.encode(), references, exposed, ..Inspection::default() }
     }
 
     /// What a job that cannot change the instance is told: no `apply_env`, and the token that can

@@ -34,11 +34,18 @@ pub fn engines(own: &SdkConfig, settings: Settings) -> Vec<Box<dyn Engine>> {
     in_process(Arc::new(Access::new(own, settings)))
 }
 
-/// Like [`engines`], with those that run as jobs.
+/// Like [`engines`], with those that run as jobs. Each first runs a stack's `build`.
 pub fn all_engines(own: &SdkConfig, settings: Settings, jobs: JobSettings) -> Vec<Box<dyn Engine>> {
     let access = Arc::new(Access::new(own, settings));
     let jobs = Jobs::in_codebuild(Arc::clone(&access), jobs);
-    in_process(access).into_iter().chain(jobs.engines()).collect()
+    let with_builds = |engine: Box<dyn Engine>| match models()
+        .into_iter()
+        .find(|model| model.key() == engine.key())
+    {
+        Some(model) => jobs.with_builds(model, engine),
+        None => engine,
+    };
+    in_process(access).into_iter().chain(jobs.engines()).map(with_builds).collect()
 }
 
 fn in_process(access: Arc<Access>) -> Vec<Box<dyn Engine>> {

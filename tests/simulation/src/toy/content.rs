@@ -68,6 +68,7 @@ pub(super) fn plan(live: Option<&Content>, wanted: Option<&Content>) -> Plan {
     });
     Plan {
         effect,
+        log: None,
         actions: actions.collect(),
         settings: differences(&live.parameters, &wanted.parameters),
         outputs: changes("output"),

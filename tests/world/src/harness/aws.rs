@@ -11,7 +11,7 @@ use aws_sdk_s3::config::Credentials;
 use aws_sdk_sqs::types::QueueAttributeName;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::World;
 use crate::installation::{self, QUEUES, STACK};
@@ -123,6 +123,13 @@ impl World {
         let values = values.unwrap_or_default();
         let value_of = |name| Ok(values.get(name).context("no such attribute")?.parse::<u32>()?);
         attributes.iter().map(value_of).sum()
+    }
+
+    /// Invokes a Lambda function, and returns its answer.
+    pub async fn invoke(&self, function: &str, event: &Value) -> Result<Value> {
+        let endpoint = &self.description.aws_endpoint;
+        let url = format!("{endpoint}/2015-03-31/functions/{function}/invocations");
+        Ok(signed_post("lambda", &url, event.to_string())?.send().await?.json().await?)
     }
 
     /// Invokes the scheduler as its schedule would. The work that it asks for comes later.

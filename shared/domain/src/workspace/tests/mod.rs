@@ -1,5 +1,6 @@
 //! Tests that give the resolver files, as the driver and the CLI do, with a small engine.
 
+mod builds;
 mod digests;
 mod instances;
 mod merging;

@@ -32,7 +32,7 @@ pub(crate) fn deletion<'a>(
 pub(crate) fn plan(stack: &Stack, actions: Vec<Action>, warnings: Vec<String>) -> Plan {
     let outputs = stack.outputs.keys().map(|name| difference(name, Value::Unknown, Value::Absent));
     let outputs = outputs.collect();
-    Plan { effect: Effect::Delete, actions, settings: Vec::new(), outputs, warnings }
+    Plan { effect: Effect::Delete, actions, outputs, warnings, ..Plan::default() }
 }
 
 /// Why `stack` may not be deleted. stackhook never lifts the protection by itself.

@@ -22,6 +22,10 @@ impl Model for CloudFormationModel {
         KEY
     }
 
+    fn name(&self, entry: &Entry<'_>) -> Option<Checked<String>> {
+        Some(settings::stack_name(entry).map_err(Into::into))
+    }
+
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         entry.block.pairs()?;
         let completed = stack_input::complete(entry, files)?;

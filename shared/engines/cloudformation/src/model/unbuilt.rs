@@ -20,8 +20,8 @@ const BUNDLE_FOLDERS: [&str; 3] = ["build/", "dist/", "out/"];
 /// How many of a manifest's packages are looked for, to tell whether they were installed.
 const MAX_PACKAGES: usize = 20;
 
-const HELP: &str = "Commit the built code or upload it from CI. If it runs as it is, give the \
-                    resource `Metadata: {SkipBuild: true}`.";
+const HELP: &str = "Give the stack a `build` that makes it, or commit the built code. If it runs \
+                    as it is, give the resource `Metadata: {SkipBuild: true}`.";
 
 /// Refuses the functions and layers of `bundle` that would be deployed broken.
 pub(super) fn check(bundle: &Bundle, files: &mut Files<'_>, findings: &mut Findings) {

@@ -3,6 +3,7 @@
 mod bundle;
 mod cost;
 mod forges;
+mod job;
 mod limits;
 mod one_stack;
 mod tenants;
@@ -26,6 +27,8 @@ pub enum Part {
     Limits,
     /// The memory that it takes to pack and push a bundle of 200 MB
     Bundle,
+    /// What a job adds to the time of its tool
+    Job,
 }
 
 pub async fn run(parts: &[Part]) -> Result<()> {
@@ -40,6 +43,7 @@ pub async fn run(parts: &[Part]) -> Result<()> {
             Part::Tenants => tenants::run().await?,
             Part::Limits => limits::run().await?,
             Part::Bundle => bundle::run().await?,
+            Part::Job => job::run().await?,
             Part::Forges => forges::run().await?,
         }
     }

@@ -1,0 +1,5 @@
+from greeting import greet
+
+
+def handler(event: dict[str, str], _context: object) -> str:
+    return greet(event["name"])
