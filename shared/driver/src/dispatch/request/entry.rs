@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::ids::{Identity, InstanceId};
 use stackhook_domain::plan::Plan;
+use stackhook_domain::reference::Reference;
 use stackhook_domain::report::{Row, Stage, Wait, answer};
 use stackhook_domain::rules::Rules;
 use stackhook_domain::time::Timestamp;
@@ -24,6 +25,9 @@ pub(super) struct Entry {
     /// `None` for one that the request removes.
     pub source: Option<Digest>,
     pub rules: Rules,
+    /// The secrets that its plan job gets only once the request is approved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_secrets: Vec<Reference>,
     /// What the operation in flight was asked.
     pub asked: Option<Question>,
     pub answer: Option<Answer>,
@@ -58,6 +62,9 @@ pub(super) struct Question {
     /// Whether a rollback has pinned it.
     #[serde(default)]
     pub pinned: bool,
+    /// Whether it is made without the new secrets.
+    #[serde(default)]
+    pub withheld: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -251,6 +251,7 @@ fn affected(
             cause: Cause::Changed,
             source: None,
             rules,
+            new_secrets: Vec::new(),
             asked: None,
             answer: None,
             state: if kept { State::Barred(Stage::Kept) } else { State::Undecided },
@@ -278,6 +279,7 @@ fn present(
         cause,
         source: Some(instance.source),
         rules: base.charters.iter().fold(instance.rules.clone(), bind),
+        new_secrets: super::secrets::new_in(instance, base.workspace.as_deref()),
         asked: None,
         answer: None,
         state: if behind.is_empty() {

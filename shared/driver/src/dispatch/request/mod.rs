@@ -7,6 +7,7 @@ mod look;
 mod planning;
 mod publish;
 mod reviewing;
+mod secrets;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -25,6 +25,8 @@ struct Facts<'a> {
     records: &'a Instances,
     entries: &'a BTreeMap<Identity, Entry>,
     pinned: &'a BTreeSet<Identity>,
+    /// Those whose plans must do without their new secrets.
+    distrusted: &'a BTreeSet<Identity>,
     view: &'a View,
     number: u64,
     now: Timestamp,
@@ -62,6 +64,7 @@ impl Run<'_> {
                 true => branch::pinned(&self.cx, &view.branch).await?,
                 false => BTreeSet::new(),
             };
+            let distrusted = &self.distrusted(&view, &open).await?;
             let (entries, number, now) = (&state.entries, self.number, self.cx.now());
             let repo = self.cx.repo();
             let facts = Facts {
@@ -69,6 +72,7 @@ impl Run<'_> {
                 workspace,
                 records: &records,
                 entries,
+                distrusted,
                 pinned,
                 view: &view,
                 number,
@@ -123,10 +127,11 @@ impl Facts<'_> {
         if let Some(refusal) = record.refusal(identity, owner) {
             return settled(Stage::Failed(refusal));
         }
+        let withheld = self.distrusted.contains(identity);
         let (purpose, input, upstream_pending, subject) = match self.workspace.by_identity(identity)
         {
             Some(instance) => {
-                let values = self.values(instance);
+                let mut values = self.values(instance);
                 let input = inputs::digest(self.workspace, instance, &values);
                 if entry.cause == Cause::Upstream {
                     let used = || self.used_upstreams(instance);
@@ -142,6 +147,8 @@ impl Facts<'_> {
                         return Decision::Become(State::Unaffected);
                     }
                 }
+                let secrets = entry.new_secrets.iter().filter(|_| withheld);
+                values.0.extend(secrets.map(|secret| (secret.clone(), Supplied::Unknown)));
                 let subject = Subject::Wanted { commit: self.view.head.clone(), values };
                 (Purpose::Plan, Some(input), self.upstream_pending(entry), subject)
             }
@@ -161,7 +168,7 @@ impl Facts<'_> {
         }
         let (baseline, managed) = (record.applied, record.is_managed());
         let pinned = self.pinned.contains(identity);
-        let question = Question { input, baseline, upstream_pending, managed, pinned };
+        let question = Question { input, baseline, upstream_pending, managed, withheld, pinned };
         if entry.answer.as_ref().is_some_and(|answer| answer.question == question) {
             return Decision::Become(State::Answered);
         }
