@@ -446,21 +446,15 @@ Resources:
                   Resource: !Split [",", !Ref TaskRoleArns]
                   Condition: { StringEquals: { iam:PassedToService: [ecs.amazonaws.com, ecs-tasks.amazonaws.com] } }
                 - !Ref AWS::NoValue
-              # CreateDeployment itself needs the config and the two revision calls.
-              - Sid: DeployToEc2
+              # A deployment runs as root on its machines, so starting one is for ApplyPolicyArns.
+              - Sid: FollowCodeDeploy
                 Effect: Allow
                 Action:
-                  - autoscaling:CancelInstanceRefresh
-                  - autoscaling:RollbackInstanceRefresh
-                  - autoscaling:StartInstanceRefresh
                   - codedeploy:BatchGetDeployments
                   - codedeploy:BatchGetDeploymentTargets
-                  - codedeploy:CreateDeployment
                   - codedeploy:GetApplicationRevision
                   - codedeploy:GetDeploymentConfig
                   - codedeploy:ListDeploymentTargets
-                  - codedeploy:RegisterApplicationRevision
-                  - codedeploy:StopDeployment
                 Resource: "*"
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload]

@@ -5,7 +5,7 @@ use stackhook_aws::Fault;
 use stackhook_driver::ports::engine::{Outcome, Step};
 
 use super::state::{Order, State, Watch};
-use super::{Work, act, failed, live, output, poll, refusal, wait_for_others};
+use super::{Work, act, failed, live, not_started, output, poll, refusal, wait_for_others};
 use crate::api::Group;
 use crate::decide::deployment::{self, has_ended, has_succeeded, progress};
 use crate::model::spec::REVISION;
@@ -33,7 +33,7 @@ impl Work<'_> {
                 Ok(Some(id)) => return Ok(act(State::Deploying(order, Watch::of(id)))),
                 Ok(None) => return Ok(poll(State::Creating(order), None)),
                 Err(fault) if fault.is("DeploymentLimitExceededException") => "a deployment".into(),
-                Err(fault @ Fault::Permanent { .. }) => return Ok(failed(fault.to_string())),
+                Err(fault @ Fault::Permanent { .. }) => return Ok(not_started(&fault)),
                 Err(fault) => return Err(fault),
             },
         };

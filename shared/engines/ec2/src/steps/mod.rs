@@ -194,6 +194,18 @@ fn failed(cause: String) -> Step {
     Step::Ended(Outcome::Failed { cause, log: Vec::new() })
 }
 
+/// The end of an operation whose deployment or refresh AWS would not start.
+fn not_started(fault: &Fault) -> Step {
+    let help = if fault.says("AccessDenied") {
+        "\nAllow it in a policy of the installation's `ApplyPolicyArns`."
+    } else if fault.says("ollback") {
+        "\nTo go without a rollback, set `rollback: false`."
+    } else {
+        ""
+    };
+    failed(format!("{fault}{help}"))
+}
+
 /// A stop that AWS refuses does not end the following: it only becomes part of the note.
 fn refusal(answer: Result<(), Fault>) -> Result<Option<String>, Fault> {
     match answer {

@@ -7,7 +7,9 @@ use stackhook_domain::problem::quoted;
 use stackhook_driver::ports::engine::{Outcome, Step};
 
 use super::state::{State, Watch};
-use super::{Work, act, checked, failed, live, output, poll, refusal, wait_for_others};
+use super::{
+    Work, act, checked, failed, live, not_started, output, poll, refusal, wait_for_others,
+};
 use crate::api::AutoScaling;
 use crate::decide::deleted;
 use crate::decide::refresh::{GROUP_TYPE, Wanted, cause, has_ended, progress};
@@ -91,10 +93,7 @@ impl Work<'_> {
                 Ok(Some(id)) => return Ok(act(State::Refreshing(wanted, Watch::of(id)))),
                 Ok(None) => {}
                 Err(fault) if fault.is("InstanceRefreshInProgress") => {}
-                Err(fault) if fault.says("ollback") => {
-                    return Ok(failed(format!("{fault}\nTo go without, set `rollback: false`.")));
-                }
-                Err(fault @ Fault::Permanent { .. }) => return Ok(failed(fault.to_string())),
+                Err(fault @ Fault::Permanent { .. }) => return Ok(not_started(&fault)),
                 Err(fault) => return Err(fault),
             }
         }

@@ -124,6 +124,11 @@ async fn failures_name_instance_hook_and_output_and_archives_may_come_from_elsew
     assert_eq!(paths(&revert.plans[0]), ["LastDeployment"]);
     assert_eq!(pages(&rig).await?, ["1"; 3]);
 
+    let denial = Disturbance::Fail { status: 400, code: "AccessDeniedException".into() };
+    let create = CallFilter::service("codedeploy").action("CreateDeployment");
+    rig.control.inject(Fault::new(denial, create).times(1)).await?;
+    assert_says(&failure(&mut good(&rig, Purpose::Apply, "3")?).await?, &["`ApplyPolicyArns`"]);
+
     let first_fails = "if mkdir ../once; then exit 1; fi";
     let partly = ["3", first_fails, "deployment_config: CodeDeployDefault.AllAtOnce"];
     let warnings = live(&mut release(&rig, Purpose::Apply, partly)?).await?.warnings.join("\n");
