@@ -3,10 +3,13 @@
 //! So the tool needs no credentials for the bucket, any version of it will do, and there is no
 //! lock to leave behind: stackhook's own lock on the instance is the only one.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use stackhook_domain::ids::Sha;
+use stackhook_domain::tree::blob_hash;
 use stackhook_stateful::state::{CURRENT, Summary};
 use tokio::sync::watch;
 
@@ -27,8 +30,8 @@ pub(crate) struct Mirror {
     /// The stored form of the file's content.
     export: fn(&[u8]) -> Option<Vec<u8>>,
     stored: Option<Object>,
-    /// What was sent since, with no answer. The bucket may have it.
-    unconfirmed: Vec<Vec<u8>>,
+    /// The hashes of what was sent since, with no answer. The bucket may have one of them.
+    unconfirmed: BTreeSet<Sha>,
 }
 
 impl Mirror {
@@ -40,7 +43,7 @@ impl Mirror {
         export: fn(&[u8]) -> Option<Vec<u8>>,
     ) -> Result<Self> {
         let stored = cx.read_tagged_state(CURRENT).await?;
-        let mut mirror = Self { file, export, stored, unconfirmed: Vec::new() };
+        let mut mirror = Self { file, export, stored, unconfirmed: BTreeSet::new() };
         if cx.order().purpose.writes() {
             for name in rescued(cx).await? {
                 mirror.restore(cx, &name).await?;
@@ -122,15 +125,13 @@ impl Mirror {
 
     async fn save(&mut self, cx: &Context, state: &[u8]) -> Result<()> {
         while self.stored() != Some(state) || !self.unconfirmed.is_empty() {
-            if self.unconfirmed.last().is_none_or(|last| last != state) {
-                self.unconfirmed.push(state.to_vec());
-            }
+            self.unconfirmed.insert(blob_hash(state));
             let tag = self.stored.as_ref().map(|object| object.tag.as_str());
             self.stored = match cx.replace_state(CURRENT, state.to_vec(), tag).await? {
                 Some(tag) => Some(Object { content: state.to_vec(), tag }),
                 None => {
                     let now = cx.read_tagged_state(CURRENT).await?;
-                    let own = now.filter(|now| self.unconfirmed.contains(&now.content));
+                    let own = now.filter(|now| self.unconfirmed.contains(&blob_hash(&now.content)));
                     Some(own.ok_or_else(|| Error::failed("Someone else replaced it meanwhile."))?)
                 }
             };

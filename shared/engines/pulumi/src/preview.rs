@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use stackhook_domain::drift::Drift;
 use stackhook_domain::plan::{self, Action, Data, Difference, Effect, Outputs, Plan, Verb};
 use stackhook_domain::risk::removes;
-use stackhook_stateful::{Shown, difference, differences, drift, kinds, output_text, uncertain};
+use stackhook_stateful::{Shown, difference, differences, drift, kinds, output_text, stateless, uncertain};
 
 const STACK: &str = "pulumi:pulumi:Stack";
 const SECRET: &str = "[secret]";
@@ -98,7 +98,8 @@ impl Preview {
 
     /// What a preview with `--refresh` of the applied sources would put back.
     pub fn drift(&self) -> Drift {
-        drift(&self.actions())
+        let plan = self.plan(&[]);
+        stateless(&plan).unwrap_or_else(|| drift(&plan.actions))
     }
 
     /// One action for each resource, although a replacement can be three steps.

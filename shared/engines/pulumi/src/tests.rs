@@ -116,6 +116,14 @@ fn outputs_alone_are_a_change() {
 }
 
 #[test]
+fn a_lost_state_is_no_drift_to_be_healed() {
+    let bucket = json!({"op": "create", "urn": BUCKET, "newState": {"custom": true}});
+    let drift = |op| preview(json!([{"op": op, "urn": STACK}, bucket]), json!({})).drift();
+    assert_eq!(drift("same").resources.len(), 1);
+    assert_eq!((drift("create").resources, drift("create").unchecked), (vec![], vec!["pages".into()]));
+}
+
+#[test]
 fn a_deletion_is_read_off_the_state() {
     assert_eq!(deletion(br#"{"version": 3, "deployment": null}"#).unwrap().effect, Effect::Nothing);
     let resources = json!([{"urn": STACK}, {"urn": BUCKET, "custom": true, "protect": true}]);

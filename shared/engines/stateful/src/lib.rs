@@ -10,6 +10,6 @@ pub mod state;
 
 pub use entry::{identifier, optional, sanitised};
 pub use input::{Input, Inputs, Rendered};
-pub use outcome::{drift, output_text, uncertain};
+pub use outcome::{drift, output_text, stateless, uncertain};
 pub use shown::{Shown, difference, differences};
 pub use sources::Sources;

@@ -18,6 +18,13 @@ pub fn drift<'a>(actions: impl IntoIterator<Item = &'a Action>) -> Drift {
     Drift { resources: actions.into_iter().map(drifted).collect(), ..Drift::default() }
 }
 
+/// The result of a check that found no state. It cannot tell what exists, and a heal would make
+/// everything a second time.
+pub fn stateless(plan: &Plan) -> Option<Drift> {
+    let unchecked = plan.actions.iter().map(|action| action.name.clone()).collect();
+    (plan.effect == Effect::Create).then_some(Drift { unchecked, ..Drift::default() })
+}
+
 fn properties(action: &Action) -> Vec<Property> {
     // What would be computed anew is an effect of the repair, and did not drift.
     let known = action.differences.iter().filter(|it| it.after != plan::Value::Unknown);

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use stackhook_domain::drift::Drift;
 use stackhook_domain::plan::{Action, Effect, Outputs, Plan, Verb};
-use stackhook_stateful::{Shown, difference, drift, output_text, uncertain};
+use stackhook_stateful::{Shown, difference, drift, output_text, stateless, uncertain};
 
 use crate::Settings;
 
@@ -90,7 +90,9 @@ impl Document {
     pub fn drift(&self) -> Drift {
         let moved: BTreeSet<&str> =
             items(&self.0, "/resource_drift").map(|it| text(it, "/address")).collect();
-        drift(self.plan(false).actions.iter().filter(|action| moved.contains(&*action.name)))
+        let plan = self.plan(false);
+        let repairs = plan.actions.iter().filter(|action| moved.contains(&*action.name));
+        stateless(&plan).unwrap_or_else(|| drift(repairs))
     }
 
     /// A state's outputs, less the sensitive ones.
