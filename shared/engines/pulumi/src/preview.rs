@@ -7,7 +7,9 @@ use serde_json::{Map, Value};
 use stackhook_domain::drift::Drift;
 use stackhook_domain::plan::{self, Action, Data, Difference, Effect, Outputs, Plan, Verb};
 use stackhook_domain::risk::removes;
-use stackhook_stateful::{Shown, difference, differences, drift, kinds, output_text, stateless, uncertain};
+use stackhook_stateful::{
+    Shown, difference, differences, drift, kinds, output_text, stateless, uncertain,
+};
 
 const STACK: &str = "pulumi:pulumi:Stack";
 const SECRET: &str = "[secret]";

@@ -120,7 +120,10 @@ fn a_lost_state_is_no_drift_to_be_healed() {
     let bucket = json!({"op": "create", "urn": BUCKET, "newState": {"custom": true}});
     let drift = |op| preview(json!([{"op": op, "urn": STACK}, bucket]), json!({})).drift();
     assert_eq!(drift("same").resources.len(), 1);
-    assert_eq!((drift("create").resources, drift("create").unchecked), (vec![], vec!["pages".into()]));
+    assert_eq!(
+        (drift("create").resources, drift("create").unchecked),
+        (vec![], vec!["pages".into()])
+    );
 }
 
 #[test]

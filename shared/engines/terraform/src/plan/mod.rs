@@ -49,7 +49,9 @@ impl Document {
         let outputs: Vec<_> = members(&self.0, "/output_changes")
             .filter_map(|(name, change)| actions::output(name, change))
             .collect();
-        let exists = members(&self.0, "/prior_state/values/outputs").next().is_some()
+        // Not by `prior_state`, which already has the outputs that this plan could compute.
+        let exists = members(&self.0, "/output_changes")
+            .any(|(_, it)| !at(it, "/before").is_null())
             || items(&self.0, "/resource_drift").next().is_some()
             || items(&self.0, "/resource_changes").any(|resource| {
                 at(resource, "/mode") == "managed" && !at(resource, "/change/before").is_null()

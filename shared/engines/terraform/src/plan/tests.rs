@@ -84,6 +84,11 @@ fn outputs_alone_are_a_change_and_an_empty_state_needs_no_deletion() {
         lines(&plan.outputs),
         [r#"a Absent Text("[\"x\"]") false"#, "b Hidden Hidden false"]
     );
+    let first = json!({
+        "output_changes": {"a": {"actions": ["create"], "before": null, "after": 1}},
+        "prior_state": {"values": {"outputs": {"a": {"value": 1}}}},
+    });
+    assert_eq!(document(first).plan(false).effect, Effect::Create);
     assert_eq!(document(json!({})).plan(true).effect, Effect::Nothing);
     assert!(Document::read(br#"{"format_version": "2.0"}"#).is_err());
 }
