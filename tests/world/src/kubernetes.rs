@@ -92,7 +92,7 @@ impl Cluster {
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://localhost",
-            "--service-account-key-file=server.key",
+            "--service-account-key-file=server.crt",
             "--service-account-signing-key-file=server.key",
             "--service-cluster-ip-range=10.0.0.0/16",
             "--endpoint-reconciler-type=none",
