@@ -69,7 +69,7 @@ impl Walk {
     /// `atomic` says that the value is inside one that an apply replaces as a whole.
     fn value(&mut self, path: &str, wanted: &Json, live: &Json, claims: Claims<'_>, atomic: bool) {
         let ours = !claims.ours.is_null();
-        if self.unchanged && is_leaf(claims.ours) && claims.by_hand.is_null() {
+        if self.unchanged && is_still_ours(wanted, live, claims) {
             return;
         }
         let atomic = atomic || is_leaf(claims.all);
@@ -145,6 +145,18 @@ impl Walk {
             _ => {}
         }
     }
+}
+
+/// Whether stackhook holds the value as a whole. A map or list whose last member someone took over
+/// or removed is also claimed as a leaf, so that alone does not tell.
+fn is_still_ours(wanted: &Json, live: &Json, claims: Claims<'_>) -> bool {
+    let is_there = |wanted: &Json, live: &Json| is_empty(wanted) || !is_empty(live);
+    let is_whole = match wanted {
+        Json::Object(map) => map.iter().all(|(key, value)| is_there(value, live.member(key))),
+        Json::Array(_) => is_there(wanted, live),
+        _ => true,
+    };
+    is_whole && is_leaf(claims.ours) && is_leaf(claims.all)
 }
 
 /// Whether an empty map at `path` selects everything, and so takes the place of what is there.

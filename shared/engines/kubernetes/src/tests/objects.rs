@@ -72,6 +72,18 @@ fn a_value_that_a_webhook_rewrote_is_no_drift_but_an_edit_is() {
 }
 
 #[test]
+fn the_last_member_of_a_map_drifts_too() {
+    let bucket = "{apiVersion: s3/v1, kind: Bucket, metadata: {name: b}, tags: {team: a}}";
+    let mut live = object(bucket).marked("shop/web", &|_| false);
+    let ours = json!({"manager": "stackhook", "operation": "Apply", "fieldsV1": {"f:tags": {}}});
+    let theirs = json!({"manager": "k9s", "fieldsV1": {"f:tags": {"f:team": {}}}});
+    (live["tags"], live["metadata"]["managedFields"]) = (json!({}), json!([ours]));
+    assert_eq!(changes(bucket, &live, true), [r#"tags.team: null > "a""#]);
+    (live["tags"], live["metadata"]["managedFields"]) = (json("team: b"), json!([ours, theirs]));
+    assert_eq!(changes(bucket, &live, true), [r#"tags.team: "b" > "a""#]);
+}
+
+#[test]
 fn a_field_that_leaves_a_list_with_no_keys_is_shown() {
     let role =
         |rule| format!("{{apiVersion: r/v1, kind: Role, metadata: {{name: r}}, rules: [{rule}]}}");
