@@ -13,6 +13,7 @@ use stackhook_ec2::{Ec2, Ec2Model};
 use stackhook_ecs::{Ecs, EcsModel};
 use stackhook_jobs::Jobs;
 pub use stackhook_jobs::Settings as JobSettings;
+use stackhook_kubernetes::KubernetesModel;
 use stackhook_pulumi::PulumiModel;
 use stackhook_terraform::TerraformModel;
 
@@ -22,6 +23,7 @@ pub fn models() -> Vec<Box<dyn Model>> {
         Box::new(CloudFormationModel),
         Box::new(Ec2Model),
         Box::new(EcsModel),
+        Box::new(KubernetesModel),
         Box::new(PulumiModel),
         Box::new(TerraformModel),
     ]
