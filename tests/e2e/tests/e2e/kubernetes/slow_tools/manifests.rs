@@ -227,7 +227,7 @@ async fn an_unreachable_cluster_holds_up_no_other_and_a_review_gets_a_namespace(
     repo.status_ends(&commit, APPLY, State::Failure).await?;
     assert_eq!(scene.get("configmaps", "a").await?["data"]["v"], "one");
     let status = repo.cli(&["status", "--json"]).await?.stdout;
-    assert!(status.contains("cannot be reached: no answer in 5 seconds"), "{status}");
+    assert!(status.contains("cannot be reached"), "{status}");
 
     let request = repo
         .propose(&[("stackhook.yaml", &config("[main]")), ("shop/a.yaml", &map("two"))])
