@@ -158,15 +158,18 @@ impl Frame<'_> {
 
     /// Interrupts the work when the worker, the clock or the system says so.
     async fn heed(&self) -> Infallible {
+        const ENDED: &str = "The build is being ended.";
         let stopped = async {
             while self.verdict().await != Some(Verdict::Stop) {
                 sleep(STOP_CHECK).await;
             }
         };
-        let terminated = async { signal(SignalKind::terminate()).ok()?.recv().await };
+        // Handling SIGINT also keeps tools from inheriting a parent's choice to ignore it.
+        let received = async |kind: SignalKind| signal(kind).ok()?.recv().await;
         let (why, words) = tokio::select! {
             () = stopped => (Interruption::Cancelled, "The job is told to stop."),
-            Some(()) = terminated => (Interruption::Cancelled, "The build is being ended."),
+            Some(()) = received(SignalKind::terminate()) => (Interruption::Cancelled, ENDED),
+            Some(()) = received(SignalKind::interrupt()) => (Interruption::Cancelled, ENDED),
             () = sleep(self.cx.order.interrupt_at.since(clock::now())) => {
                 (Interruption::TimedOut, "The job is out of time.")
             }

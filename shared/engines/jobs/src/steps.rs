@@ -19,6 +19,8 @@ use crate::{Jobs, now};
 const RENEW_AFTER: Duration = Duration::from_secs(20 * 60);
 const WHILE_STARTING: Duration = Duration::from_secs(1);
 const WHILE_RUNNING: Duration = Duration::from_millis(150);
+/// A job keeps within this by itself, unless a request's code wrote its report.
+const LONGEST_CAUSE: usize = 16 * 1024;
 /// How long a new build may be unknown to those who ask for it.
 const UNSEEN: Duration = Duration::from_secs(60);
 
@@ -247,7 +249,10 @@ impl Operation<'_> {
     fn ended(&self, ending: Ending, state: Following) -> Step {
         let Following { versions, told, run, .. } = state;
         Step::Ended(match (ending, self.purpose) {
-            (Ending::Failed(cause), _) => return failed(with_log(&cause, &self.log_link())),
+            (Ending::Failed(mut cause), _) => {
+                cause.truncate(cause.floor_char_boundary(LONGEST_CAUSE));
+                return failed(with_log(&cause, &self.log_link()));
+            }
             (Ending::Applied(_), _) if self.is_build() => Outcome::Live(Live::default()),
             (Ending::Applied(applied), Purpose::Apply) => Outcome::Live(Live {
                 outputs: applied.outputs,

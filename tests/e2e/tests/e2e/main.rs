@@ -12,6 +12,7 @@ mod fuzz;
 mod harness;
 mod history;
 mod imports;
+mod jobs;
 mod kubernetes;
 mod limits;
 mod many_people;

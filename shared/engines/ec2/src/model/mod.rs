@@ -26,6 +26,12 @@ impl Model for Ec2Model {
         crate::KEY
     }
 
+    fn name(&self, entry: &Entry<'_>) -> Option<Checked<String>> {
+        let given = |key| release::named(entry.block.get("codedeploy")?.get(key)?).ok();
+        let (application, group) = (given("application")?, given("deployment_group")?);
+        Some(Ok(spec::release_name(&application, &group, entry.suffix)))
+    }
+
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let block = entry.block;
         block.pairs()?;

@@ -190,7 +190,9 @@ fn gather(
 fn mention_builds(mut problems: Vec<Problem>) -> Vec<Problem> {
     for problem in problems.iter_mut().filter(|p| p.message.ends_with("is not in the repository")) {
         let help = problem.help.get_or_insert_default();
-        help.push_str(" If CI builds it, have CI upload it, and name the archive as `revision`.");
+        help.push_str(
+            " If CI builds it, name CI's archive as `revision`, or give the stack a `build`.",
+        );
     }
     problems
 }

@@ -102,7 +102,7 @@ impl Spec {
     pub(super) fn physical_name(&self) -> String {
         let own = |group: &Expr| suffixed(&group.to_string(), &self.suffix);
         match &self.kind {
-            Kind::Release(it) => format!("codedeploy/{}/{}", it.application, own(&it.group)),
+            Kind::Release(it) => release_name(&it.application, &it.group, &self.suffix),
             Kind::Refresh(it) => format!("autoscaling/{}", own(&it.group)),
         }
     }
@@ -175,6 +175,10 @@ pub(crate) fn suffixed(group: &str, suffix: &str) -> String {
     } else {
         format!("{group}{suffix}")
     }
+}
+
+pub(super) fn release_name(application: &Expr, group: &Expr, suffix: &str) -> String {
+    format!("codedeploy/{application}/{}", suffixed(&group.to_string(), suffix))
 }
 
 /// The bucket and the key in `s3://bucket/key`.

@@ -16,6 +16,12 @@ impl Model for EcsModel {
         KEY
     }
 
+    fn name(&self, entry: &Entry<'_>) -> Option<Checked<String>> {
+        let mut reader = Reader { problems: Vec::new() };
+        let address = settings::address(entry, &mut reader);
+        Some(address.map(|address| address.physical_name).ok_or(reader.problems))
+    }
+
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         entry.block.pairs()?;
         let mut reader = Reader { problems: entry.block.unknown_keys("`ecs`", &settings::KEYS) };

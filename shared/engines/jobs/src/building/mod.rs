@@ -203,9 +203,9 @@ impl WithBuilds {
         recipe: &Recipe,
     ) -> Result<Arc<Outputs>, Fault> {
         let last = || self.jobs.last_built.0.lock().unwrap_or_else(PoisonError::into_inner);
-        last().take_if(|(known, _)| known != key);
-        let known = last().as_ref().map(|(_, outputs)| Arc::clone(outputs));
-        if let Some(outputs) = known {
+        let known = last().take().filter(|(known, _)| known == key);
+        if let Some((key, outputs)) = known {
+            *last() = Some((key, Arc::clone(&outputs)));
             return Ok(outputs);
         }
         let archive = shelf.read(key).await?;

@@ -41,9 +41,13 @@ impl Model for KubernetesModel {
         true
     }
 
+    fn name(&self, entry: &Entry<'_>) -> Option<Checked<String>> {
+        Some(physical_name(entry))
+    }
+
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let common = Common::read(entry, KEY, &KEYS)?;
-        let cluster = settings::cluster(entry)?;
+        let name = physical_name(entry)?;
         let names = settings::names(entry)?;
         let (outputs, health) = (settings::outputs(entry.block)?, settings::health(entry.block)?);
         let mut gatherer = Gatherer::new(entry, files);
@@ -54,10 +58,6 @@ impl Model for KubernetesModel {
             return Err(unused);
         }
 
-        let name = match source {
-            Source::Policy { .. } => format!("{cluster}/policy:{}", names.name),
-            _ => format!("{cluster}/{}/{}", names.namespace, names.name),
-        };
         let spec = Spec {
             name: names.name,
             namespace: names.namespace,
@@ -76,6 +76,14 @@ impl Model for KubernetesModel {
             ..stored.inspection(name)
         })
     }
+}
+
+fn physical_name(entry: &Entry<'_>) -> Checked<String> {
+    let (cluster, names) = (settings::cluster(entry)?, settings::names(entry)?);
+    Ok(match setting(entry.block, "policy") {
+        Some(_) => format!("{cluster}/policy:{}", names.name),
+        None => format!("{cluster}/{}/{}", names.namespace, names.name),
+    })
 }
 
 fn source(entry: &Entry<'_>, gatherer: &mut Gatherer<'_, '_>, namespace: &str) -> Checked<Source> {

@@ -14,7 +14,9 @@ const MODULE: (&str, &str) = ("app/main.tf", "resource \"terraform_data\" \"it\"
 /// An entry under `stacks` that runs OpenTofu on [`MODULE`]. `keys` are more lines of its block.
 fn entry(name: &str, keys: &[&str]) -> String {
     let keys: String = keys.iter().map(|key| format!("      {key}\n")).collect();
-    format!("  {name}:\n    terraform:\n      name: $REPO-{name}\n      tool: opentofu\n      dir: app\n{keys}")
+    format!(
+        "  {name}:\n    terraform:\n      name: $REPO-{name}\n      tool: opentofu\n      dir: app\n{keys}"
+    )
 }
 
 fn config(entries: &[String]) -> String {

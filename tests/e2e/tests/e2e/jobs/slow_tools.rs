@@ -46,7 +46,9 @@ async fn a_missing_tool_image_network_or_secret_says_so() -> Result<()> {
     let entries = entries.map(|entry| entry + "    targets: [open]\n");
     let hidden = entry("network", &[]) + "    targets: [hidden]\n";
     let targets = "targets: { open: {}, hidden: { network: nowhere } }\n";
-    let commit = repo.push(MAIN, &[("stackhook.yaml", &(config(&entries) + &hidden + targets)), MODULE]).await?;
+    let commit = repo
+        .push(MAIN, &[("stackhook.yaml", &(config(&entries) + &hidden + targets)), MODULE])
+        .await?;
     repo.status_ends(&commit, APPLY, State::Failure).await?;
     assert_has(
         &repo.issue_with("Apply failed").await?.body,
@@ -64,7 +66,8 @@ async fn a_missing_tool_image_network_or_secret_says_so() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_job_starts_once_is_interrupted_by_a_cancel_and_is_missed_when_it_vanishes() -> Result<()> {
+async fn a_job_starts_once_is_interrupted_by_a_cancel_and_is_missed_when_it_vanishes() -> Result<()>
+{
     let world = World::quick().await?;
     let (repo, aws) = (world.repository("ends").await?, world.proxy()?);
     let folder = tempfile::tempdir()?;
@@ -73,14 +76,14 @@ async fn a_job_starts_once_is_interrupted_by_a_cancel_and_is_missed_when_it_vani
         r#"setup: ['cd "{}"; trap "touch saved; exit 1" INT; touch begun; until [ -e gate ]; do sleep 0.1; done']"#,
         folder.path().display()
     );
-    let has_begun = async || {
-        repo.wait_until("the job to begin", async || Ok(begun.exists())).await?;
+    let has_begun = || async {
+        repo.wait_until("the job to begin", || async { Ok(begun.exists()) }).await?;
         anyhow::Ok(std::fs::remove_file(&begun)?)
     };
     let starts = CallFilter::service("codebuild").action("StartBuild").prefix(repo.path());
     let lost = aws.inject(Fault::new(Effect::LoseAnswer, starts).times(3)).await?;
-    let files = [("stackhook.yaml", &*config(&[entry("app", &[&waits])])), MODULE];
-    let commit = repo.push(MAIN, &files).await?;
+    let waiting = config(&[entry("app", &[&waits])]);
+    let commit = repo.push(MAIN, &[("stackhook.yaml", &waiting), MODULE]).await?;
 
     has_begun().await?;
     assert_eq!(aws.remove(lost).await?, 3);
@@ -94,9 +97,11 @@ async fn a_job_starts_once_is_interrupted_by_a_cancel_and_is_missed_when_it_vani
     issue.ask(Author, "stackhook apply").await?;
     has_begun().await?;
     issue.ask(Author, "stackhook cancel").await?;
-    repo.wait_until("the tool to be interrupted", async || Ok(saved.exists())).await?;
-    repo.wait_until("the build to end", async || Ok(aws.builds_of(repo.name()).await?.is_empty()))
-        .await?;
+    repo.wait_until("the tool to be interrupted", || async { Ok(saved.exists()) }).await?;
+    repo.wait_until("the build to end", || async {
+        Ok(aws.builds_of(repo.name()).await?.is_empty())
+    })
+    .await?;
 
     std::fs::write(gate, "")?;
     repo.deploy(&[("app/more.tf", "output \"answer\" { value = 42 }\n")]).await?;

@@ -11,7 +11,8 @@ async fn a_plan_job_reads_only_its_own_state_and_writes_none() -> Result<()> {
     let repo = world.repository("confined").await?;
     secret(&repo, "unnamed", "nobody-asked-for-this").await?;
     let other = entry("other", &[]);
-    repo.deploy(&[("stackhook.yaml", &config(&[entry("own", &[]), other.clone()])), MODULE]).await?;
+    repo.deploy(&[("stackhook.yaml", &config(&[entry("own", &[]), other.clone()])), MODULE])
+        .await?;
 
     let bucket = world.installed("BucketName").await?;
     let list = aws_sdk_s3::Client::new(world.sdk_config()).list_objects_v2().bucket(&bucket);
@@ -71,7 +72,7 @@ async fn a_plan_job_gets_a_new_secret_once_approved_and_never_apply_env() -> Res
     assert_has(&linked_log(&world, &comment).await?, &["known=[****] moved=[] strong=[]"]);
 
     request.approve(Reviewer).await?;
-    let replanned = repo.wait_for("a plan with the secret", async || {
+    let replanned = repo.wait_for("a plan with the secret", || async {
         let body = request.comment_with("<!-- stackhook").await?.body;
         Ok((body.contains("[log](") && !body.contains("was made without")).then_some(body))
     });
