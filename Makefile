@@ -9,7 +9,7 @@ target := $(or $(CARGO_TARGET_DIR),target)
 install := $(PYTHON) tests/world/tools/install.py
 world = "$(target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/stackhook-world"
 
-.PHONY: help build tools demo dev down lint test test-full simulate chaos bench
+.PHONY: fixtures help build tools demo dev down lint test test-full simulate chaos bench
 
 help: ## List these commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -20,7 +20,7 @@ build: ## Build the functions, the CLI and the local world
 tools:
 	@$(install) emulator gitea
 
-demo: tools build ## Play request, plan, merge, apply and drift in a world of its own
+demo: tools build ## Play request, plan, merge, apply, drift and heal in a world of its own
 	@$(world) demo --forge $(or $(FORGE),gitea)
 
 dev: tools build ## Start the local world (FORGE=github or gitlab, PROFILE=release)
@@ -49,10 +49,13 @@ test-full: tools ## Run the slow tests, and those that need slow outside tools
 
 simulate: ## Play seeded storms of faults (SEEDS=how many; SEED=one to replay)
 	cargo run --locked --profile simulation -p stackhook-simulation -- \
-		$(if $(SEED),--seed $(SEED),--seeds $(or $(SEEDS),10000))
+		$(if $(SEED),--seed $(SEED),--seeds $(or $(SEEDS),100000))
 
 chaos: tools build ## Deploy 50 stacks while functions are killed and one call in five fails
 	@$(world) chaos --forge $(or $(FORGE),gitea)
+
+fixtures: ## Add samples of stored shapes that have none
+	cargo test --locked -p stackhook-simulation --lib -- --ignored --nocapture add_fixtures
 
 bench: PROFILE = release
 bench: tools build ## Measure, on release builds (BENCH=name for one part)

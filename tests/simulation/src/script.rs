@@ -122,6 +122,11 @@ impl Simulation {
         });
     }
 
+    /// Loses the hook for what was just done; for a merge, that of its push.
+    pub fn lose_last_hook(&mut self) {
+        self.world.state().repository.events.pop();
+    }
+
     /// Closes a request without merging it.
     pub fn close(&mut self, who: Person, request: Thread) {
         let number = number(request);

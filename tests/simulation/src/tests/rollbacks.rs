@@ -184,6 +184,7 @@ fn an_apply_from_before_a_merge_does_not_undo_what_its_request_applied() {
     // The hold ends, and the stranded apply wakes before it is told that it is superseded.
     world.ambush_dispatch(true);
     world.merge(ADA, request);
+    world.lose_last_hook();
     world.wait(10);
     world.ambush_dispatch(false);
     world.settle();

@@ -79,7 +79,7 @@ async fn drift(repo: &Repo) -> Result<()> {
 
     step("A commit adds the rule `drift: heal`");
     let config = fs::read_to_string(checkout().join("examples/tenants/stackhook.yaml"))?;
-    let config = format!("{config}\nrules:\n  - drift: heal\n");
+    let config = format!("{config}  - drift: heal\n");
     repo.deploy(&[("stackhook.yaml", &config)]).await?;
     world.settle().await?;
 
