@@ -49,7 +49,7 @@ fn the_default_name_has_dashes_for_what_aws_forbids() {
 fn a_review_environment_ends_the_name_if_there_is_room() {
     let review = |name: &str| {
         let repo = Repo::config(&format!(
-            "  app:\n    review_env: {{target: box}}\n    cloudformation: {{name: {name}, \
+            "  app:\n    targets: [box]\n    review_env: {{target: box}}\n    cloudformation: {{name: {name}, \
              template: app.yaml}}\ntargets: {{box: {{review_envs: true}}}}"
         ));
         let repo = repo.with("app.yaml", QUEUE);
