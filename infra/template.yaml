@@ -30,6 +30,7 @@ Parameters:
     Default: ""
     Description: Comma-separated ARN patterns of secrets that stacks may use, besides /stackhook/secrets/*
   ServiceRoleArns: { Type: String, Default: "", Description: Comma-separated ARN patterns of roles that stacks may name as their service role }
+  TaskRoleArns: { Type: String, Default: "", Description: Comma-separated ARN patterns of roles that ECS tasks and services may use. Empty allows no ECS deployment }
   Trigger:
     Type: String
     AllowedValues: [webhook, polling]
@@ -241,6 +242,7 @@ Resources:
         PlanPolicyArns: !Ref PlanPolicyArns
         ExtraSecretArns: !Ref ExtraSecretArns
         ServiceRoleArns: !Ref ServiceRoleArns
+        TaskRoleArns: !Ref TaskRoleArns
         TemplateBuckets: !Ref TemplateBuckets
 
   Jobs:
