@@ -39,7 +39,12 @@ class Parameters(dynamic.ResourceProvider):
         ssm().delete_parameters(Names=[_id])
 
 
+class Parameter(dynamic.Resource):
+    def __init__(self, name: str, props: Properties) -> None:
+        super().__init__(Parameters(), name, props)
+
+
 config = pulumi.Config()
 wanted = {"name": config.require("parameter"), "value": config.require("banner")}
-banner = dynamic.Resource(Parameters(), "banner", wanted)
+banner = Parameter("banner", wanted)
 pulumi.export("parameter", banner.id)
