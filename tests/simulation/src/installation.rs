@@ -15,6 +15,7 @@ use stackhook_driver::ports::store::Lane;
 use stackhook_driver::scheduler::{self, Task};
 use stackhook_driver::{DispatchSettings, Dispatcher, Platform, Worker, WorkerSettings};
 
+use crate::audit::Line;
 use crate::faults::Faults;
 use crate::process::{Process, Role, TIMEOUT};
 use crate::toy::{Toy, ToyModel};
@@ -94,7 +95,9 @@ impl Installation {
             };
             let (forge, model) = (process.clone(), Box::new(ToyModel));
             let dispatcher = Dispatcher::new(platform(&process), forge, vec![model], settings);
-            Handler::Dispatch(Box::new(dispatcher))
+            let has_chat = self.world.state().audit.chat.is_some();
+            let chat = has_chat.then(|| Box::new(Line(process.clone())) as _);
+            Handler::Dispatch(Box::new(dispatcher.telling(Vec::from_iter(chat))))
         } else {
             let settings = WorkerSettings { operation_timeout: OPERATION_TIMEOUT };
             let engine = Box::new(Toy(process.clone()));
@@ -108,6 +111,7 @@ impl Installation {
     /// Hands a message to its function after `delay`, and again for as long as SQS would.
     pub async fn deliver(&self, lane: Lane, body: &str, mut delay: Duration) {
         let message = Message::decode(body).expect("the driver reads its own messages");
+        self.world.state().audit.keep("message", body.as_bytes());
         for _ in 0..MAX_RECEIVES {
             self.world.sleep(delay).await;
             if self.is_stranded(&message) {

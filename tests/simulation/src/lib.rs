@@ -4,6 +4,7 @@
 //! [`play`] lets several people work through a storm of faults, and judges the design's promises.
 //! [`Simulation`] is the same world without faults, for scenarios that are written by hand.
 
+mod audit;
 mod executor;
 mod faults;
 mod forge;

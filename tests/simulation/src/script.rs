@@ -21,7 +21,7 @@ use crate::world::{Detail, State, World};
 /// Nothing happens between calls to [`settle`](Self::settle) or [`wait`](Self::wait), which panic
 /// with the trace if a promise is broken. In `files`, an empty text deletes the file.
 pub struct Simulation {
-    world: World,
+    pub(crate) world: World,
     executor: Executor,
 }
 

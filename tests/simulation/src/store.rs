@@ -54,6 +54,7 @@ impl Table for Process {
             let written = sure(state.table.write(writes));
             for Write { key: Key { partition, name }, item, .. } in writes {
                 self.may_write(state, partition, &["plan#"], &["apply#", "instance#", "herald#"]);
+                item.iter().for_each(|item| state.audit.keep(partition, item.body.as_bytes()));
                 state.mention(&self.name, || match (written, item) {
                     (Written::Conflict, _) => format!("conflict on {partition} {name}"),
                     (Written::Yes, None) => format!("deletes {partition} {name}"),
@@ -96,6 +97,7 @@ impl Objects for Process {
     async fn put(&self, name: &str, content: Arc<[u8]>) -> Result<()> {
         self.call("objects.put", StoreError, |state| {
             self.may_write_object(state, name);
+            state.audit.keep(name, &content);
             sure(state.objects.put(name, content));
             Ok(())
         })
@@ -105,6 +107,7 @@ impl Objects for Process {
     async fn create(&self, name: &str, content: Arc<[u8]>) -> Result<()> {
         self.call("objects.create", StoreError, |state| {
             self.may_write_object(state, name);
+            state.audit.keep(name, &content);
             sure(state.objects.create(name, content));
             Ok(())
         })

@@ -32,6 +32,8 @@ pub struct Outcome {
     pub violation: Option<String>,
     /// What happened, a line each.
     pub trace: Vec<String>,
+    /// With [`Detail::Calls`], each item, object and message, after its partition or name.
+    pub stored: Vec<(String, String)>,
 }
 
 /// Plays the story of `seed`.
@@ -43,7 +45,8 @@ pub fn play(seed: u64, detail: Detail) -> Outcome {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         format!("a panic: {}", text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default())
     }));
-    Outcome { violation: state.violation.take(), trace: std::mem::take(&mut state.trace) }
+    let stored = state.audit.stored.take().unwrap_or_default();
+    Outcome { stored, violation: state.violation.take(), trace: std::mem::take(&mut state.trace) }
 }
 
 struct Story {

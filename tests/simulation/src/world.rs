@@ -12,6 +12,7 @@ use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::store::Key;
 use stackhook_store::memory::{MemoryObjects, MemoryQueue, MemoryTable};
 
+use crate::audit::Audit;
 use crate::faults::Faults;
 use crate::forge::{NEIGHBOUR, REPO, Repository};
 use crate::operator::Desk;
@@ -43,6 +44,7 @@ pub(crate) struct State {
     pub table: MemoryTable,
     pub objects: MemoryObjects,
     pub queue: MemoryQueue,
+    pub audit: Audit,
     /// What the index of due items said the last time.
     pub index: Vec<Key>,
     pub repository: Repository,
@@ -73,6 +75,7 @@ impl World {
             table: MemoryTable::default(),
             objects: MemoryObjects::default(),
             queue: MemoryQueue::default(),
+            audit: Audit { stored: (detail == Detail::Calls).then(Vec::new), chat: None },
             index: Vec::new(),
             repository: Repository::new(REPO),
             neighbour: Repository::new(NEIGHBOUR),

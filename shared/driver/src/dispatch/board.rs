@@ -61,7 +61,7 @@ impl Posting {
 
 /// When the budget for progress edits will be whole again.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct ProgressBudget(Timestamp);
+pub(super) struct ProgressBudget(Timestamp);
 
 impl Board {
     /// New work begins, whose progress is shown soon again.

@@ -8,6 +8,8 @@ mod checks;
 mod context;
 mod conversation;
 mod crew;
+#[cfg(test)]
+mod fixtures;
 mod holds;
 pub(crate) mod inputs;
 pub(crate) mod ledger;

@@ -1,6 +1,6 @@
 //! What people are told without asking: failures, drift, waits, and acts out of the ordinary.
 
-mod herald;
+pub(crate) mod herald;
 
 use std::collections::BTreeSet;
 

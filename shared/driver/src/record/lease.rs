@@ -61,7 +61,7 @@ struct Lease {
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-struct Envelope<R: Record> {
+pub(crate) struct Envelope<R: Record> {
     lease: Option<Lease>,
     /// When the delayed message that was sent last will arrive.
     alarm: Option<Timestamp>,

@@ -1,6 +1,6 @@
 //! How things are stored: each as JSON with a version, and what is large as an object.
 
-mod lease;
+pub(crate) mod lease;
 mod stepping;
 
 use std::marker::PhantomData;

@@ -3,11 +3,13 @@
 mod branches;
 mod drift;
 mod freezes;
+mod history;
 mod requests;
 mod reviews;
 mod rollbacks;
 mod rules;
 mod seeds;
+mod shapes;
 
 use crate::{ADA, BOB, CLEO, READER, Simulation};
 

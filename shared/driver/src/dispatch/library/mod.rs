@@ -1,6 +1,6 @@
 //! Commits as workspaces. What was read once is remembered by its hash.
 
-mod pack;
+pub(super) mod pack;
 mod staging;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

@@ -16,7 +16,7 @@ use crate::names;
 use crate::record::{get_object, put_object};
 
 #[derive(Serialize, Deserialize)]
-struct Pack {
+pub(crate) struct Pack {
     commit: Sha,
     tree: Arc<Tree>,
     blobs: BTreeMap<Sha, String>,
