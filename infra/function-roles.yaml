@@ -114,7 +114,7 @@ Resources:
                 Resource: !Ref TableArn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "review#*", "scan#*", "preview#*", "watch#*", "budget#*", "instance#*", "plan#*", "apply#*", "herald#*"]
+                    dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "review#*", "policy#*", "scan#*", "preview#*", "watch#*", "budget#*", "instance#*", "plan#*", "apply#*", "herald#*"]
               # No function can lift a freeze.
               - Effect: Allow
                 Action: dynamodb:GetItem

@@ -38,6 +38,7 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
     let (instances, problems) = match offline.current()? {
         Ok(workspace) => {
             let mut errors = source_problems(&workspace, &offline.work_tree)?;
+            errors.extend(crate::policy::problems(&workspace));
             if workspace.has_reviews {
                 let tree = &offline.work_tree.tree;
                 let copies =

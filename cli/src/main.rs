@@ -2,6 +2,7 @@
 
 mod affected;
 mod check;
+mod compliance;
 mod drift;
 mod errand;
 mod freeze;
@@ -12,6 +13,7 @@ mod logs;
 mod offline;
 mod origin;
 mod output;
+mod policy;
 mod redeploy;
 mod rollback;
 mod stacks;
@@ -44,6 +46,11 @@ enum Verb {
     Stacks(stacks::Options),
     /// List the instances that the work tree changes, offline
     Affected(affected::Options),
+    /// Work with the policies on plans
+    #[command(subcommand)]
+    Policy(policy::Verb),
+    /// List the policies by targets, with what was last found
+    Compliance(compliance::Options),
     /// Show where each instance stands in an installation
     Status(status::Options),
     /// List, print and replace the state of a Terraform or Pulumi instance
@@ -73,6 +80,8 @@ fn main() -> ExitCode {
         Verb::Stacks(options) => stacks::run(&dir, &options),
         Verb::Affected(options) => affected::run(&dir, &options),
         Verb::State(options) => state::run(&dir, &options),
+        Verb::Policy(verb) => policy::run(&dir, &verb),
+        Verb::Compliance(options) => compliance::run(&dir, &options),
         Verb::Status(options) => status::run(&dir, &options),
         Verb::History(options) => history::run(&dir, &options),
         Verb::Logs(options) => logs::run(&dir, &options),

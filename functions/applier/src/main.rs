@@ -28,6 +28,7 @@ async fn main() -> Result<(), Error> {
         stackhook_engines::all_engines(&aws, engines.clone(), jobs),
         WorkerSettings { operation_timeout },
     )
+    .judging(Box::new(stackhook_policy::Rego::default()))
     .watching(stackhook_engines::monitor(&aws, engines));
     stackhook_runtime::serve(async |message, deadline| worker.handle(message, deadline).await).await
 }

@@ -27,6 +27,7 @@ async fn main() -> Result<(), Error> {
         stackhook_runtime::platform(&aws, &[Lane::Events, Lane::Plans])?,
         stackhook_engines::all_engines(&aws, engines, jobs),
         WorkerSettings { operation_timeout },
-    );
+    )
+    .judging(Box::new(stackhook_policy::Rego::default()));
     stackhook_runtime::serve(async |message, deadline| worker.handle(message, deadline).await).await
 }

@@ -22,6 +22,24 @@ pub struct Command {
     /// For `apply`: the reason why it passes a freeze, a window or a hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub emergency: Option<String>,
+    /// For `waive`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiver: Option<Waiver>,
+}
+
+/// What `stackhook waive` lets pass, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiver {
+    /// The policy's name.
+    pub policy: String,
+    /// The rest of the line.
+    pub reason: String,
+}
+
+impl Command {
+    fn bare(verb: Verb) -> Self {
+        Self { verb, stacks: Selection::default(), emergency: None, waiver: None }
+    }
 }
 
 /// The things that a command can ask for.
@@ -40,19 +58,22 @@ pub enum Verb {
     Rollback,
     /// Deploy again although nothing in Git changed.
     Redeploy,
+    /// Let what a policy denies pass.
+    Waive,
     /// List the commands.
     Help,
 }
 
 impl Verb {
     /// Every verb, in the order of the help.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Plan,
         Self::Apply,
         Self::Cancel,
         Self::Unlock,
         Self::Rollback,
         Self::Redeploy,
+        Self::Waive,
         Self::Help,
     ];
 
@@ -65,6 +86,7 @@ impl Verb {
             Self::Unlock => "unlock",
             Self::Rollback => "rollback",
             Self::Redeploy => "redeploy",
+            Self::Waive => "waive",
             Self::Help => "help",
         }
     }
@@ -93,6 +115,8 @@ pub enum Mistake {
     NoReason,
     /// `redeploy` names no stack.
     NoStack,
+    /// `waive` lacks its policy or its reason.
+    NoWaiver,
 }
 
 /// A pattern that selects nothing.
@@ -117,12 +141,20 @@ pub fn parse(comment: &str) -> Option<Result<Command, Mistake>> {
     addressed(comment).then(|| {
         let words: Vec<_> = words(comment).skip(1).take(MAX_PATTERNS + 2).collect();
         let Some((verb, patterns)) = words.split_first() else {
-            return Ok(Command { verb: Verb::Help, stacks: Selection::default(), emergency: None });
+            return Ok(Command::bare(Verb::Help));
         };
         if patterns.len() > MAX_PATTERNS || words.iter().any(|word| word.len() > MAX_WORD) {
             return Err(Mistake::TooLong);
         }
         let verb = parse_verb(verb)?;
+        if verb == Verb::Waive {
+            let [policy, reason @ ..] = patterns else { return Err(Mistake::NoWaiver) };
+            let reason = cut(&reason.join(" "), MAX_WORD);
+            let waiver = Waiver { policy: policy.trim_matches(is_quote).to_owned(), reason };
+            let waiver =
+                Some(waiver).filter(|it| !it.reason.is_empty()).ok_or(Mistake::NoWaiver)?;
+            return Ok(Command { waiver: Some(waiver), ..Command::bare(verb) });
+        }
         let is_flag = |word: &&str| verb == Verb::Apply && word.eq_ignore_ascii_case(EMERGENCY);
         let mut parts = patterns.splitn(2, is_flag).map(|words| words.join(" "));
         let mut names = parts.next().unwrap_or_default();
@@ -134,7 +166,7 @@ pub fn parse(comment: &str) -> Option<Result<Command, Mistake>> {
         if verb == Verb::Redeploy && stacks.is_everything() {
             return Err(Mistake::NoStack);
         }
-        Ok(Command { verb, stacks, emergency })
+        Ok(Command { stacks, emergency, ..Command::bare(verb) })
     })
 }
 
@@ -245,7 +277,7 @@ mod tests {
 
     fn command(verb: Verb, stacks: &[&str]) -> Option<Result<Command, Mistake>> {
         let stacks = Selection(stacks.iter().map(|&s| s.into()).collect());
-        Some(Ok(Command { verb, stacks, emergency: None }))
+        Some(Ok(Command { stacks, ..Command::bare(verb) }))
     }
 
     fn pick(patterns: &[&str]) -> Result<Vec<String>, NoSuchStack> {
@@ -314,13 +346,13 @@ mod tests {
         fn every_spelling_gives_the_same_command(
             name in "[/@]?(?i-u:stackhook)",
             gap in "[ \t\u{a0}]{1,3}",
-            verb in proptest::sample::select(Verb::ALL.to_vec()),
+            verb in proptest::sample::select(Vec::from_iter(Verb::ALL.into_iter().filter(|verb| *verb != Verb::Waive))),
             stacks in proptest::collection::vec("[a-zé][a-z/@*-]{0,8}", 1..4),
             rest in "(\r?\n.{0,20})?",
         ) {
             let verb_word = verb.word().to_uppercase();
             let text = format!("{name}{gap}{verb_word}{gap}{}{rest}", stacks.join(&gap));
-            let command = Command { verb, stacks: Selection(stacks), emergency: None };
+            let command = Command { stacks: Selection(stacks), ..Command::bare(verb) };
             prop_assert_eq!(parse(&text), Some(Ok(command)));
         }
 

@@ -11,6 +11,7 @@ pub mod message;
 pub mod model;
 pub mod pattern;
 pub mod plan;
+pub mod policy;
 pub mod problem;
 pub mod reference;
 pub mod report;

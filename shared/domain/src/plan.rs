@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::policy::Ruling;
+
 /// An instance's outputs, by name.
 pub type Outputs = BTreeMap<String, String>;
 
@@ -25,6 +27,9 @@ pub struct Plan {
     /// What the reader should know, in whole sentences.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// What the policies that bind the instance say of it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rulings: Vec<Ruling>,
     /// The link to the log of the job that made it, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,

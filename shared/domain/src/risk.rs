@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::{Action, Data, Effect, Plan, Verb};
+use crate::policy::{Ruling, Standing};
 use crate::rules::Confirm;
 
 /// Whether `confirm` wants this action seen before it happens.
@@ -34,6 +35,11 @@ enum Sight {
     Change,
     /// That the instance is deleted, with all that is in it.
     Deletion,
+    /// That a policy denies this, and one of its owners has let it pass.
+    Waiver {
+        policy: String,
+        denial: String,
+    },
     Action {
         name: String,
         resource_type: String,
@@ -45,6 +51,29 @@ enum Sight {
 impl Shown {
     /// What a reader of `plan` has seen.
     pub fn of(plan: &Plan) -> Self {
+        let waived = plan.rulings.iter().filter(|ruling| ruling.standing == Standing::Waived);
+        let mut shown = Self::actions(plan);
+        shown.0.extend(waived.flat_map(waivers));
+        shown
+    }
+
+    /// A waiver of what `policy` denies in `plan`. It is empty if that is nothing.
+    pub fn waiving(plan: &Plan, policy: &str) -> Self {
+        let denied = plan.rulings.iter().filter(|ruling| ruling.standing == Standing::Denied);
+        Self(denied.filter(|ruling| ruling.policy == policy).flat_map(waivers).collect())
+    }
+
+    /// Marks as waived exactly those rulings of `plan` whose every denial is.
+    pub fn excuse(&self, plan: &mut Plan) {
+        for ruling in &mut plan.rulings {
+            if matches!(ruling.standing, Standing::Denied | Standing::Waived) {
+                let waived = waivers(ruling).all(|waiver| self.0.contains(&waiver));
+                ruling.standing = if waived { Standing::Waived } else { Standing::Denied };
+            }
+        }
+    }
+
+    fn actions(plan: &Plan) -> Self {
         match plan.effect {
             Effect::Nothing => Self::default(),
             Effect::Delete => Self::deletion(),
@@ -104,6 +133,12 @@ impl Shown {
                 .any(|&lost| self.0.contains(&sight(action, verb, lost)))
         })
     }
+}
+
+fn waivers(ruling: &Ruling) -> impl Iterator<Item = Sight> {
+    let waiver =
+        |denial: &String| Sight::Waiver { policy: ruling.policy.clone(), denial: denial.clone() };
+    ruling.denials.iter().map(waiver)
 }
 
 fn loses_data(action: &Action) -> bool {

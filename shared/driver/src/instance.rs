@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::ids::{Identity, InstanceId, Repo, Sha};
 use stackhook_domain::plan::Outputs;
+use stackhook_domain::policy::Ruling;
 use stackhook_domain::report::Wait;
 use stackhook_domain::time::Timestamp;
 
@@ -78,6 +79,9 @@ pub(crate) struct Deployment {
     pub memo: Opaque,
     pub operation: OperationId,
     pub at: Timestamp,
+    /// What the policies said of its plan.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rulings: Vec<Ruling>,
 }
 
 /// Who wants an apply.

@@ -32,7 +32,7 @@ impl RunId {
         match self {
             Self::Repo(repo) => key(REPOS.to_owned(), repo),
             Self::Branch(repo, branch) => key(branches(repo), branch),
-            Self::Request(repo, number) => key(format!("request#{repo}"), number),
+            Self::Request(repo, number) => key(requests(repo), number),
             Self::Review(repo, number) => key(format!("review#{repo}"), number),
             Self::Scan(repo) => key(format!("scan#{repo}"), "scan"),
             Self::Preview(repo, number) => key(format!("preview#{repo}"), number),
@@ -130,6 +130,10 @@ pub(crate) fn branches(repo: &Repo) -> String {
     format!("branch#{repo}")
 }
 
+pub(crate) fn requests(repo: &Repo) -> String {
+    format!("request#{repo}")
+}
+
 pub(crate) fn instance(identity: &Identity) -> Key {
     key(format!("instance#{identity}"), "instance")
 }
@@ -144,6 +148,15 @@ pub(crate) fn watch(repo: &Repo, request: u64) -> Key {
 
 pub(crate) fn freezes(repo: &Repo) -> Key {
     key(format!("freeze#{repo}"), "freezes")
+}
+
+/// The policies in force.
+pub(crate) fn policies(repo: &Repo) -> Key {
+    key(format!("policy#{repo}"), "policies")
+}
+
+pub(crate) fn book(repo: &Repo, content: Digest) -> String {
+    format!("sources/{repo}/policies/{content}.json")
 }
 
 pub(crate) fn budget(name: &str) -> Key {

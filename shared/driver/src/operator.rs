@@ -1,5 +1,6 @@
 //! What the command line reads of an installation, and asks of it.
 
+mod compliance;
 mod errands;
 mod freeze;
 
@@ -8,12 +9,14 @@ use std::collections::BTreeMap;
 use stackhook_domain::command::{NoSuchStack, Selection};
 use stackhook_domain::ids::{Identity, InstanceId, Repo, Sha};
 use stackhook_domain::plan::Outputs;
+use stackhook_domain::policy::Ruling;
 use stackhook_domain::problem::{Problem, quoted};
 use stackhook_domain::report::Stage;
 use stackhook_domain::report::drift::Finding;
 use stackhook_domain::rules::Freeze;
 use stackhook_domain::time::Timestamp;
 
+pub use self::compliance::{Compliance, compliance};
 pub use self::errands::{
     RollbackPlan, Ticket, plan_rollback, receipt, redeploy, roll_back, rollback_plans,
 };
@@ -62,6 +65,8 @@ pub struct InstanceStatus {
     pub pin: Option<Pinned>,
     /// The latest freeze that covers it.
     pub freeze: Option<Freeze>,
+    /// What the policies said of its last apply.
+    pub rulings: Vec<Ruling>,
 }
 
 /// Stored sources that stand in for the branch's, until a commit changes the instance.
@@ -151,7 +156,11 @@ pub async fn status(platform: &Platform, repo: &Repo) -> Result<Vec<BranchStatus
                 trail: pin.trail.clone(),
             });
             let freeze = freezes.of(&instance).cloned();
+            let failed = branch.entries.get(&identity).and_then(|entry| entry.rulings_of_failure());
+            let live = record.deployment.as_ref().filter(|_| ours).map(|it| it.rulings.as_slice());
+            let rulings = failed.or(live).unwrap_or_default().to_vec();
             instances.push(InstanceStatus {
+                rulings,
                 instance,
                 identity,
                 stage,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::FILE_NAME;
+use super::policies::Written;
 use super::rules::{self, WrittenRule};
 use super::stack::Stack;
 use super::targets::Targets;
@@ -12,8 +13,8 @@ use crate::problem::{Problem, Problems, quoted};
 use crate::yaml::{Node, Value};
 
 const VERSION: &str = "1";
-const KEYS: [&str; 5] = ["version", "include", "targets", "stacks", "rules"];
-const ROOT_ONLY_KEYS: [&str; 3] = ["include", "targets", "rules"];
+const KEYS: [&str; 6] = ["version", "include", "targets", "stacks", "rules", "policies"];
+const ROOT_ONLY_KEYS: [&str; 4] = ["include", "targets", "rules", "policies"];
 const NO_STACKS: &str = "To have no stacks on purpose, write `stacks: {}`.";
 
 /// What one file says, as far as it could be read.
@@ -23,6 +24,7 @@ pub(super) struct Document {
     pub(super) targets: Arc<Targets>,
     pub(super) stacks: Vec<Arc<Stack>>,
     pub(super) rules: Arc<[WrittenRule]>,
+    pub(super) policies: Arc<Written>,
     /// False if its stacks could not be listed.
     pub(super) complete: bool,
     pub(super) problems: Vec<Problem>,
@@ -58,10 +60,18 @@ impl Document {
             }
         }
         let include = node.get("include").and_then(|include| problems.take(include.items()));
+        let targets = Targets::read(node.get("targets"), &mut problems);
+        let mut policies = Written::read(node.get("policies"), &targets, &mut problems);
+        let implied =
+            policies.stacks.iter().map(|pair| Stack::read(pair, origin, engines, &mut problems));
+        stacks.extend(implied.map(Arc::new));
+        let mut rules = std::mem::take(&mut policies.rules);
+        rules.extend(rules::read(node.get("rules"), &mut problems));
         Ok(Self {
             include: include.unwrap_or_default().to_vec(),
-            targets: Arc::new(Targets::read(node.get("targets"), &mut problems)),
-            rules: rules::read(node.get("rules"), &mut problems).into(),
+            targets: Arc::new(targets),
+            rules: rules.into(),
+            policies: Arc::new(policies),
             stacks,
             complete,
             problems: problems.list,

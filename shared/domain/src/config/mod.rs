@@ -3,6 +3,7 @@
 mod document;
 pub(crate) mod duration;
 pub(crate) mod fingerprint;
+pub(crate) mod policies;
 pub(crate) mod review;
 pub(crate) mod rules;
 pub(crate) mod site;
@@ -32,6 +33,7 @@ pub(crate) struct Config {
     pub(crate) targets: Arc<Targets>,
     pub(crate) stacks: BTreeMap<String, Arc<Stack>>,
     pub(crate) rules: Arc<[WrittenRule]>,
+    pub(crate) policies: Arc<policies::Written>,
     /// False if a fault hid some stacks, so that a name's absence proves nothing.
     pub(crate) complete: bool,
 }
@@ -99,6 +101,7 @@ impl Loader<'_, '_> {
             targets: root.targets.clone(),
             stacks: BTreeMap::new(),
             rules: root.rules.clone(),
+            policies: root.policies.clone(),
             complete: true,
         };
         self.add_stacks(&mut config, &root);

@@ -95,7 +95,7 @@ fn window(node: &Node) -> Result<Option<Window>, Problem> {
     }
 }
 
-fn patterns(node: &Node) -> Result<Vec<Pattern>, Problem> {
+pub(super) fn patterns(node: &Node) -> Result<Vec<Pattern>, Problem> {
     match node.items()? {
         [] => {
             Err(node.error("`stacks` is empty").with_help("Leave it out for a rule on all stacks."))
@@ -104,7 +104,7 @@ fn patterns(node: &Node) -> Result<Vec<Pattern>, Problem> {
     }
 }
 
-fn people(node: &Node) -> Result<Option<People>, Problem> {
+pub(super) fn people(node: &Node) -> Result<Option<People>, Problem> {
     if node.as_str() == Some("anyone") {
         return Ok(None);
     }

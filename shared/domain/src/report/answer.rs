@@ -24,6 +24,8 @@ pub enum Answer {
     Healing(Vec<InstanceId>),
     /// A rollback or a redeploy has come to rest like this.
     Ended(Vec<(InstanceId, Stage)>),
+    /// What this policy denies in these may pass.
+    Waived(String, Vec<InstanceId>),
     /// These are stopped.
     Cancelling(Vec<InstanceId>),
     /// The holds on these are given up.
@@ -92,6 +94,12 @@ pub enum Refusal {
     NotLive(InstanceId),
     /// The stacks that it names follow different branches.
     SeveralBranches,
+    /// A policy denies the plan of this instance.
+    Denied(InstanceId),
+    /// No policy of this name denies a plan here.
+    NotDenied(String),
+    /// Its writer is not among the `owners` of this policy.
+    NotAnOwner(String, String),
     /// There is nothing that the verb could act on.
     NothingTo(&'static str),
 }
@@ -105,6 +113,7 @@ const HELP: &str = "\
 | `stackhook unlock [STACK…]` | gives up this request's holds |
 | `stackhook rollback [STACK…]` | on a merged request whose apply is the latest: applies what was there before, and pins it |
 | `stackhook redeploy STACK…` | deploys again although nothing in Git changed |
+| `stackhook waive POLICY REASON` | for the policy's owners: lets what it denies here pass, on record |
 | `stackhook help` | lists these |
 
 `STACK` is a name, `name@target` or a glob.";
@@ -126,6 +135,7 @@ impl Answer {
             ),
             Self::Redeploying(ids) => format!("Redeploying {}.", names(ids)),
             Self::Healing(ids) => format!("Healing {}.", names(ids)),
+            Self::Waived(policy, ids) => format!("Waived {} for {}.", code(policy), names(ids)),
             Self::Ended(stages) => ended(stages, sigil),
             Self::Cancelling(ids) => format!("Cancelling {}.", names(ids)),
             Self::Unlocked(ids) => {
@@ -191,6 +201,14 @@ impl Refusal {
             Self::Mistake(Mistake::TooLong) => "the command is too long. Use a glob.".into(),
             Self::Mistake(Mistake::NoReason) => "write the reason after `--emergency`.".into(),
             Self::Mistake(Mistake::NoStack) => "name the stacks to redeploy.".into(),
+            Self::Mistake(Mistake::NoWaiver) => "write `stackhook waive POLICY REASON`.".into(),
+            Self::Denied(id) => format!("a policy denies the plan of {}.", name(id)),
+            Self::NotDenied(policy) => {
+                format!("no policy named {} denies a plan here.", code(policy))
+            }
+            Self::NotAnOwner(user, policy) => {
+                format!("{} is not among the `owners` of the policy {}.", code(user), code(policy))
+            }
             Self::Deferred(id, wait) => format!(
                 "{} {}. Ask again then, or pass a hotfix with `--emergency REASON`.",
                 name(id),

@@ -204,9 +204,10 @@ impl Report<'_> {
     }
 
     fn warnings(&self, text: &mut String, detail: Detail) {
-        let mut whose = BTreeMap::<&str, Vec<&str>>::new();
-        for row in self.rows {
-            for warning in row.plan.iter().flat_map(|plan| &plan.warnings) {
+        let mut whose = BTreeMap::<String, Vec<&str>>::new();
+        for (row, plan) in self.rows.iter().filter_map(|row| Some((row, row.plan.as_ref()?))) {
+            let rulings = plan.rulings.iter().flat_map(|ruling| ruling.notes(&row.stage));
+            for warning in plan.warnings.iter().cloned().chain(rulings) {
                 whose.entry(warning).or_default().push(row.instance.label());
             }
         }

@@ -239,6 +239,7 @@ impl Merge<'_> {
         let as_input: fn(String) -> Input = match key {
             "stacks" => Input::Entry,
             "targets" => Input::Target,
+            "policies" => |name| Input::Entry(format!("{}{name}", crate::policy::POLICY_STACK)),
             "include" => return includes(values),
             "rules" => {
                 let rules = config::rules::read(values.tip, &mut Problems::default());

@@ -24,6 +24,7 @@ pub use crate::config::{FILE_NAME as CONFIG_FILE, is_config_name};
 use crate::digest::{Digest, Hasher};
 use crate::ids::{Identity, InstanceId, Sha};
 pub use crate::model::Cache;
+use crate::policy::Policy;
 use crate::problem::{self, Location, Problem};
 use crate::reference::Reference;
 use crate::rules::{Labels, RuleBook, Rules};
@@ -148,6 +149,10 @@ pub struct Workspace {
     pub targets: BTreeMap<String, Target>,
     /// The rules, also for instances that are not in this commit.
     pub rule_book: RuleBook,
+    /// The policies on plans, by name.
+    pub policies: BTreeMap<String, Policy>,
+    /// Where each of them is written.
+    pub policy_locations: BTreeMap<String, Location>,
     /// The warnings that belong to no one instance.
     pub warnings: Vec<Problem>,
     /// The entries whose `for_each` matches nothing.

@@ -73,6 +73,7 @@ impl Resolver<'_> {
             return Err(invalid(problems.list));
         };
 
+        let policies = config.policies.load(&config.targets, &mut files, &mut problems);
         let results = Inspector { resolver: self, tree, targets: &config.targets }.all(slots);
         all_loaded(
             files.missing().iter().chain(results.values().flat_map(|result| &result.usage.missing)),
@@ -90,6 +91,7 @@ impl Resolver<'_> {
             linked.into_iter().map(|links| instance(links, &results, &workspace.rule_book));
         let Some(instances) = instances.collect() else { return Err(invalid(problems.list)) };
         workspace.set_instances(instances);
+        (workspace.policies, workspace.policy_locations) = (policies, config.policies.locations());
         workspace.warnings = problem::condense(problems.list);
         workspace.empty_for_each = slots.empty_for_each.clone();
         let read = results.values().flat_map(|result| &result.usage.read);

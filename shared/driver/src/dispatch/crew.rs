@@ -13,6 +13,7 @@ use stackhook_domain::report::{Stage, Wait};
 use stackhook_domain::workspace::Workspace;
 
 use super::context::Context;
+use super::policies::Law;
 use super::slots::{LAPSE, Pool, Share};
 use crate::error::Result;
 use crate::instance::Version;
@@ -135,14 +136,22 @@ impl Crew {
         let pools: Vec<_> = ready.iter().map(|(identity, a)| pool(identity, &a.task)).collect();
         let mut free = self.declare(cx, &pools).await?;
         let mut orders = Vec::new();
+        let judged = ready.iter().any(|(_, assignment)| assignment.is_judged());
+        let law = match judged && free.values().any(|free| *free > 0) {
+            true => Law::of(cx.platform, cx.repo()).await?,
+            false => None,
+        };
         for ((identity, assignment), pool) in ready.into_iter().zip(pools) {
             if let Some(free) = free.get_mut(&pool).filter(|free| **free > 0) {
                 *free -= 1;
-                orders.push((
-                    identity,
-                    pool,
-                    order(cx, origin.as_ref(), identity, assignment).await?,
-                ));
+                let mut order = order(cx, origin.as_ref(), identity, assignment).await?;
+                if let (Ok(order), Some(law)) =
+                    (&mut order, law.as_ref().filter(|_| assignment.is_judged()))
+                {
+                    order.charge =
+                        law.charge(order, origin.as_ref().map(|origin| origin.workspace));
+                }
+                orders.push((identity, pool, order));
             }
         }
         let enlist = |(identity, pool, order): (&Identity, _, std::result::Result<Order, _>)| {
@@ -218,6 +227,18 @@ impl Crew {
         }))
         .await
         .map(|_: Vec<()>| ())
+    }
+}
+
+impl Assignment {
+    /// Whether policies bind it. A heal or a rollback puts back what they have allowed before.
+    fn is_judged(&self) -> bool {
+        match (&self.task, &self.subject) {
+            (Task::Read { purpose: Purpose::CheckDrift, .. }, _)
+            | (_, Subject::Restored { .. }) => false,
+            (Task::Change(permit), _) => permit.terms.mode != Mode::Heal,
+            (Task::Read { .. }, _) => true,
+        }
     }
 }
 
@@ -303,5 +324,5 @@ async fn order(
         Task::Change(permit) => (OperationId::Apply(token.finish()), permit.terms.mode),
     };
     let (run, identity, task) = (cx.run.clone(), identity.clone(), assignment.task.clone());
-    Ok(Ok(Order { id, run, identity, version, task, mode }))
+    Ok(Ok(Order { id, run, identity, version, task, mode, charge: None }))
 }

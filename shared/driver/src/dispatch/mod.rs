@@ -14,6 +14,7 @@ mod holds;
 pub(crate) mod inputs;
 pub(crate) mod ledger;
 mod library;
+pub(crate) mod policies;
 pub(crate) mod preview;
 mod repo;
 mod request;

@@ -82,10 +82,19 @@ impl Stepper for Run<'_> {
             state.queued.pop();
         }
         if state.catch_up {
-            let (hints, activity) = futures::try_join!(moved_branches(cx), async {
+            let (hints, mut activity) = futures::try_join!(moved_branches(cx), async {
                 Ok(cx.forge.activity(cx.repo(), state.cursor.as_deref()).await?)
             })?;
             cx.platform.hint(hints).await?;
+            if state.cursor.is_none() {
+                // The forge lists only what is open now, and a known request may have ended since.
+                let known = cx.platform.table.list(&names::requests(cx.repo())).await?;
+                activity
+                    .requests
+                    .extend(known.iter().filter_map(|(key, _)| key.name.parse::<u64>().ok()));
+                activity.requests.sort_unstable();
+                activity.requests.dedup();
+            }
             pass_on(cx, &activity).await?;
             (state.catch_up, state.cursor) = (false, Some(activity.cursor));
         }

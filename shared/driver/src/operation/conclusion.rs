@@ -2,6 +2,7 @@
 
 use stackhook_domain::ids::Repo;
 use stackhook_domain::plan::{Outputs, Plan, Value};
+use stackhook_domain::policy::Ruling;
 use stackhook_domain::time::Timestamp;
 
 use super::stint::Stint;
@@ -104,11 +105,12 @@ impl Conclusion {
                 let mut instance = Snapshot::<InstanceRecord>::read(platform, key).await?;
                 let record = &mut instance.value;
                 match (&self.observed, &mut ending) {
-                    (Observed::Live(live), Ending::Applied { outputs_changed, .. }) => {
+                    (Observed::Live(live), Ending::Applied { outputs_changed, plan }) => {
                         let now = platform.now();
                         *outputs_changed = judge::succeed(record, order, permit, live, now);
                         if let Some(deployment) = &mut record.deployment {
                             deployment.record = Some(object.clone());
+                            deployment.rulings = plan.rulings.iter().map(Ruling::brief).collect();
                         }
                     }
                     (Observed::Gone, _) => record.forget_deployment(),

@@ -120,6 +120,7 @@ pub(super) fn succeed(
     let (outputs, memo) = (live.outputs.clone(), live.memo.clone());
     let version = order.version.clone();
     let before = record.deployment.replace(Deployment {
+        rulings: Vec::new(),
         record: None,
         version,
         outputs,

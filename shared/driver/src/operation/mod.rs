@@ -3,6 +3,7 @@
 mod conclusion;
 pub(crate) mod eviction;
 mod judge;
+mod ruling;
 mod sources;
 mod stint;
 mod verifying;
@@ -21,6 +22,7 @@ use stackhook_domain::risk::Shown;
 use stackhook_domain::rules::{Confirm, Window};
 use stackhook_domain::time::Timestamp;
 
+pub(crate) use ruling::Charge;
 pub use worker::{Worker, WorkerSettings};
 
 use crate::history::Trail;
@@ -43,6 +45,8 @@ pub(crate) struct Order {
     pub task: Task,
     #[serde(default)]
     pub mode: Mode,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charge: Option<Charge>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use futures::TryFutureExt as _;
 use stackhook_domain::plan::Plan;
+use stackhook_domain::policy;
 use stackhook_domain::report::Wait;
 use stackhook_domain::time::Timestamp;
 
 use super::conclusion::Conclusion;
+use super::ruling;
 use super::sources::StoredSources;
 use super::verifying::{self, Seen};
 use super::{
@@ -222,8 +225,12 @@ impl<'a> Stint<'a> {
                 let (monitor, now) = (worker.monitor.as_deref(), platform.now());
                 verifying::look(monitor, &job, &progress.phase, watch, now).await
             }
-            None => (engine.step(&job, progress.engine.as_ref(), directive).await)
-                .map(|step| verifying::after(step, &job, order, progress, platform.now())),
+            None => {
+                let step = engine.step(&job, progress.engine.as_ref(), directive);
+                let step =
+                    step.and_then(|step| ruling::rule(worker, engine.as_ref(), &job, order, step));
+                step.await.map(|step| verifying::after(step, &job, order, progress, platform.now()))
+            }
         };
         let Some(progress) = self.progress() else { return Ok(Flow::Continue) };
         let step = match seen {
@@ -325,6 +332,9 @@ impl<'a> Stint<'a> {
         let withdrawn = match &permit {
             _ if stopped => Ending::Stopped,
             None => Ending::Planned(plan),
+            Some(_) if let Some(cause) = policy::refusal(&plan.rulings) => {
+                Ending::Failed { cause, plan: Some(plan) }
+            }
             Some(permit) => match judge::gate(&plan, &self.order, permit, managed) {
                 Some(gate) => Ending::Unconfirmed { plan, gate },
                 None => return self.begin_executing(plan, permit).await,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use stackhook_domain::message::Message;
 use stackhook_domain::model::Cache;
+use stackhook_domain::policy::Evaluator;
 use stackhook_domain::time::Timestamp;
 use tracing::Instrument as _;
 
@@ -30,6 +31,7 @@ pub struct Worker {
     pub(super) settings: WorkerSettings,
     pub(super) cache: Cache,
     pub(super) monitor: Option<Box<dyn Monitor>>,
+    pub(super) evaluator: Option<Box<dyn Evaluator>>,
 }
 
 impl Worker {
@@ -39,7 +41,20 @@ impl Worker {
         engines: Vec<Box<dyn Engine>>,
         settings: WorkerSettings,
     ) -> Self {
-        Self { platform, engines, settings, cache: Cache::default(), monitor: None }
+        Self {
+            platform,
+            engines,
+            settings,
+            cache: Cache::default(),
+            monitor: None,
+            evaluator: None,
+        }
+    }
+
+    /// The same, able to run policies. Without that, each counts as violated.
+    #[must_use]
+    pub fn judging(self, evaluator: Box<dyn Evaluator>) -> Self {
+        Self { evaluator: Some(evaluator), ..self }
     }
 
     /// The same, able to `verify` what it applies.

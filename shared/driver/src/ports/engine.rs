@@ -201,4 +201,10 @@ pub trait Engine: Send + Sync {
         state: Option<&Opaque>,
         directive: Directive,
     ) -> Result<Step, Retry>;
+
+    /// For policies: its own document behind the plan that came with `state`, with no secret.
+    /// An engine that has one and cannot get it must fail, or a policy would pass unseen.
+    async fn document(&self, _job: &Job<'_>, _state: &Opaque) -> Result<Option<Opaque>, Retry> {
+        Ok(None)
+    }
 }

@@ -27,6 +27,9 @@ pub use launcher::{Launch, Launcher, Run, Status};
 /// The keys of the engines that run as jobs.
 const KEYS: [&str; 3] = ["terraform", "pulumi", "kubernetes"];
 
+/// The largest plan document that policies are given.
+const LARGEST_SOURCE: u64 = 20 << 20;
+
 /// What the installation has for one worker's jobs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -95,6 +98,15 @@ impl Engine for JobEngine {
         directive: Directive,
     ) -> Result<Step, Retry> {
         self.jobs.step(job, state, directive).await
+    }
+
+    /// A plan that was made from the sources alone has none.
+    async fn document(&self, job: &Job<'_>, _: &Opaque) -> Result<Option<Opaque>, Retry> {
+        let key = stackhook_order::layout::source(job.log);
+        let stored = self.jobs.bucket.get(&key, LARGEST_SOURCE).await;
+        let stored = stored.map_err(|fault| Retry(fault.to_string()))?;
+        let read = stored.map(|json| serde_json::from_slice(&json)).transpose();
+        read.map_err(|error| Retry(format!("{key} cannot be read: {error}")))
     }
 }
 

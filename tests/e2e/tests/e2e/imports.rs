@@ -11,7 +11,7 @@ use stackhook_world::tools::checkout;
 /// A crate may import only crates of earlier layers.
 const LAYERS: [&[&str]; 7] = [
     &["domain"],
-    &["driver", "hooks", "order", "stateful"],
+    &["driver", "hooks", "policy", "order", "stateful"],
     &["store", "forge", "aws", "terraform", "pulumi", "kubernetes"],
     &["cloudformation", "ecs", "ec2", "jobs"],
     &["engines", "runtime"],

@@ -18,6 +18,7 @@ mod limits;
 mod many_people;
 mod offline;
 mod operating;
+mod policies;
 mod pulumi;
 mod push_to_stack;
 mod review_envs;

@@ -67,6 +67,7 @@ pub(super) fn plan(live: Option<&Content>, wanted: Option<&Content>) -> Plan {
         changes(kind).into_iter().map(move |difference| action(difference, kind == "data"))
     });
     Plan {
+        rulings: Vec::new(),
         effect,
         log: None,
         actions: actions.collect(),

@@ -60,6 +60,7 @@ impl Run<'_> {
         let verb = instruction.command.verb;
         let chosen = match verb {
             Verb::Rollback | Verb::Redeploy => return self.take_errand(state, instruction).await,
+            Verb::Waive => return self.waive(state, instruction).await,
             Verb::Apply if !state.broken.is_empty() => {
                 state.select(instruction, Entry::is_rolling_back).or(Err(Refusal::Broken))
             }
@@ -188,7 +189,7 @@ impl Run<'_> {
 
 impl Branch {
     /// The entries that the command names, among those that its thread shows.
-    fn select(
+    pub(super) fn select(
         &self,
         instruction: &Instruction,
         eligible: impl Fn(&Entry) -> bool,

@@ -14,6 +14,7 @@ use crate::dispatch::charter::Charter;
 use crate::dispatch::context::Timers;
 use crate::dispatch::ledger::Ledger;
 use crate::dispatch::library::Reading;
+use crate::dispatch::policies;
 use crate::dispatch::repo::{self, Repository};
 use crate::dispatch::watch::Topics;
 use crate::error::{Error, Result};
@@ -133,6 +134,9 @@ impl Run<'_> {
             Some(commit) => self.workspace_if_readable(commit).await?,
             None => None,
         };
+        if authority.is_none() {
+            policies::publish(cx, workspace).await?;
+        }
         let (key, unique) = (cx.run.key(), cx.platform.clock.random());
         let stowed =
             Stowed::new(cx.platform, &ledger, |_| names::spill(&key, format!("ledger-{unique}")))

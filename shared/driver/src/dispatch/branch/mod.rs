@@ -13,6 +13,7 @@ mod pins;
 mod publish;
 mod trail;
 mod turns;
+mod waiving;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use stackhook_domain::command::{Selection, Verb};
 use stackhook_domain::ids::{Identity, InstanceId, Thread};
+use stackhook_domain::policy;
 use stackhook_domain::report::answer::{Answer, Refusal};
 use stackhook_domain::report::{Stage, Wait};
 use stackhook_domain::rules::ApplyWhen;
@@ -70,6 +71,7 @@ impl Run<'_> {
             (_, Verb::Help) => Ok(Answer::Help),
             (_, Verb::Plan) => self.plan(state, &view, instruction).await?,
             (_, Verb::Apply) => self.apply(record, &view, instruction).await?,
+            (_, Verb::Waive) => self.waive(state, instruction).await?,
             (_, Verb::Cancel) => self.cancel(state, instruction).await?,
             (_, Verb::Unlock) => self.unlock(state, instruction).await?,
             (_, verb @ (Verb::Rollback | Verb::Redeploy)) => {
@@ -381,6 +383,9 @@ impl RequestRecord {
             let name = || entry.instance.clone();
             if entry.rules.apply != ApplyWhen::Both {
                 return Err(Refusal::OnlyAfterMerge(name()));
+            }
+            if entry.plan().is_some_and(|plan| policy::refusal(&plan.rulings).is_some()) {
+                return Err(Refusal::Denied(name()));
             }
             let shown = entry.plan().and(entry.answer.as_ref()).and_then(|answer| answer.shown);
             if !instruction.cue.follows(shown.ok_or_else(|| Refusal::NotPlanned(name()))?) {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::ids::{Identity, InstanceId};
 use stackhook_domain::plan::Plan;
+use stackhook_domain::policy;
 use stackhook_domain::reference::Reference;
 use stackhook_domain::report::{Row, Stage, Wait, answer};
 use stackhook_domain::rules::Rules;
@@ -192,7 +193,10 @@ impl Entry {
             State::Planning | State::Early(Early::Applying) => crew.stage(identity),
             State::Answered => match self.answer.as_ref().map(|answer| &answer.plan) {
                 Some(Err(cause)) => Stage::Failed(cause.clone()),
-                _ => Stage::Planned,
+                Some(Ok(plan)) => {
+                    policy::refusal(&plan.rulings).map_or(Stage::Planned, Stage::Failed)
+                }
+                None => Stage::Planned,
             },
             State::Early(Early::Ready(_)) => Stage::Waiting(Wait::Turn),
             State::Barred(stage)

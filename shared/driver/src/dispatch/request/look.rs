@@ -326,7 +326,7 @@ impl RequestRecord {
         self.heads.drain(..self.heads.len().saturating_sub(HEADS_KEPT));
         let author = request.author.clone();
         self.view = Some(View { head, head_seen, author, branch, base_and_tip: None });
-        self.last_apply = None;
+        (self.last_apply, self.waived) = Default::default();
         if let Finding::Uninvited(noted) = &mut self.finding {
             *noted = None;
         }

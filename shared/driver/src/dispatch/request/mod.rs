@@ -8,6 +8,7 @@ mod planning;
 mod publish;
 mod reviewing;
 mod secrets;
+mod waiving;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -16,6 +17,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use stackhook_domain::ids::{Identity, Repo, Sha};
 use stackhook_domain::problem::Problem;
+use stackhook_domain::risk::Shown;
 use stackhook_domain::time::Timestamp;
 
 use self::entry::Entry;
@@ -73,6 +75,9 @@ pub(super) struct RequestRecord {
     watch_stale: bool,
     #[serde(default)]
     reviewing: Reviewing,
+    /// The policies' denials that are waived for this head.
+    #[serde(default)]
+    waived: Shown,
     failures: u32,
 }
 
@@ -228,6 +233,7 @@ impl Stepper for Run<'_> {
             record.state.conclude(cx, &identity, ending);
         }
         self.look(&mut record.state, &mut timers).await?;
+        record.state.heed_waivers();
         self.hand_over(&mut record.state).await?;
         self.keep_review(record).await?;
         if record.state.listener.due {

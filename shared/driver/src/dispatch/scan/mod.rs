@@ -36,6 +36,8 @@ pub(crate) struct Scan {
     pub served: VecDeque<u64>,
     /// How many instances the last scan checked.
     pub checked: usize,
+    /// When it ended.
+    pub ended: Option<Timestamp>,
     /// Those that it healed.
     pub healed: Vec<InstanceId>,
     /// What is known of the instances that are not simply in order.
@@ -160,6 +162,7 @@ impl Scan {
         self.told.tell(cx.platform, cx.repo(), news).await?;
         if let Some(round) = self.current.take_if(|_| over).filter(|round| !round.partial) {
             (self.checked, self.healed) = (round.checked, round.healed);
+            self.ended = Some(cx.now());
             self.served.extend(round.tickets);
             self.served.drain(..self.served.len().saturating_sub(TICKETS_KEPT));
         }

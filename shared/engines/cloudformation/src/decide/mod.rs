@@ -17,6 +17,7 @@ pub(crate) mod schemas;
 pub(crate) mod secrecy;
 mod settings;
 mod side;
+pub(crate) mod source;
 pub(crate) mod stack;
 pub(crate) mod trail;
 pub(crate) mod unquotable;

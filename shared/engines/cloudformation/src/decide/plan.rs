@@ -137,7 +137,7 @@ impl Facts<'_> {
             Ground::Live { .. } => Effect::Update,
         };
         let actions = actions.into_values().collect();
-        let mut plan = Plan { effect, actions, settings, outputs, warnings, log: None };
+        let mut plan = Plan { effect, actions, settings, outputs, warnings, ..Plan::default() };
         self.make_presentable(&mut plan);
         let mut secret_outputs = SecretOutputs::of(&self.package.template, &level.secrecy);
         let kept = level.secrecy.parameters().intersection(&self.spec.keep_parameters);

@@ -98,6 +98,16 @@ impl Engine for CloudFormation {
             Err(fault) => Err(Retry(fault.to_string())),
         }
     }
+
+    async fn document(&self, job: &Job<'_>, _: &Opaque) -> Result<Option<Opaque>, Retry> {
+        if matches!(job.purpose, Purpose::Delete | Purpose::PlanDelete) {
+            return Ok(None);
+        }
+        let retry = |fault: Fault| Retry(fault.to_string());
+        let packaged = self.work(job).await.map_err(retry)?.package().await.map_err(retry)?;
+        let source = crate::decide::source::source(&packaged.package);
+        source.map(Some).ok_or_else(|| Retry("the template cannot be read for its policies".into()))
+    }
 }
 
 /// Each is `None` if a secret that it would have to mask can no longer be had.

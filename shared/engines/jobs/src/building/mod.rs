@@ -74,6 +74,22 @@ impl Engine for WithBuilds {
             (Err(unreadable), _) | (_, Err(unreadable)) => Err(Fault::permanent(unreadable)),
         })
     }
+
+    async fn document(&self, job: &Job<'_>, state: &Opaque) -> Result<Option<Opaque>, Retry> {
+        let Some(build) = Build::of(&job.desired.spec) else {
+            return self.engine.document(job, state).await;
+        };
+        let (Ok(build), Ok(Stage::Built(key, Some(state)))) = (build, Stage::decode(state)) else {
+            return Ok(None);
+        };
+        let retry = |fault: Fault| Retry(fault.to_string());
+        let step = as_job(&build.recipe, job.desired);
+        let shelf = Shelf::new(&self.jobs, job, &build.recipe, &step);
+        let outputs = self.outputs(&shelf, &key, &build.recipe).await.map_err(retry)?;
+        let sources = &Overlay { outputs: &outputs, committed: job.sources };
+        let (desired, _) = self.inspect(job, &build, sources).await.map_err(retry)?;
+        self.engine.document(&Job { desired: &desired, sources, ..*job }, &state).await
+    }
 }
 
 impl WithBuilds {

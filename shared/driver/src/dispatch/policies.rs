@@ -1,0 +1,102 @@
+//! Which policies an operation is judged by, and who may waive them.
+//!
+//! The default branch publishes its policies in one item, so every run reads the same ones.
+
+use serde::{Deserialize, Serialize};
+use stackhook_domain::command::Waiver;
+use stackhook_domain::digest::Hasher;
+use stackhook_domain::ids::{InstanceId, Repo, Thread};
+use stackhook_domain::policy::Book;
+use stackhook_domain::problem::listed;
+use stackhook_domain::report::answer::Refusal;
+use stackhook_domain::workspace::Workspace;
+
+use super::access::Access;
+use super::context::Context;
+use super::conversation::Instruction;
+use crate::error::Result;
+use crate::history::{self, Event, Kind, Trail};
+use crate::operation::{Charge, Order};
+use crate::record::{Snapshot, Stowed, update};
+use crate::{Platform, names};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Published {
+    book: Option<Stowed<Book>>,
+}
+
+/// The policies in force.
+pub(crate) struct Law {
+    pub book: Book,
+    stowed: Stowed<Book>,
+}
+
+/// Makes those of `workspace`, the default branch's valid head, the policies in force.
+pub(super) async fn publish(cx: &Context<'_>, workspace: &Workspace) -> Result<()> {
+    let book = match Book::of(workspace) {
+        Some(book) => Some(Stowed::new(cx.platform, &book, |d| names::book(cx.repo(), d)).await?),
+        None => None,
+    };
+    let key = names::policies(cx.repo());
+    update(cx.platform, &key, |published: &mut Published| published.book.clone_from(&book)).await
+}
+
+impl Law {
+    /// `None` if the repository has no policies on plans.
+    pub(crate) async fn of(platform: &Platform, repo: &Repo) -> Result<Option<Self>> {
+        let published = Snapshot::<Published>::read(platform, names::policies(repo)).await?;
+        let Some(stowed) = published.value.book else { return Ok(None) };
+        Ok(Some(Self { book: stowed.load(platform).await?, stowed }))
+    }
+
+    /// What `order` is judged by. `own` is the workspace that it comes from.
+    pub(super) fn charge(&self, order: &Order, own: Option<&Workspace>) -> Option<Charge> {
+        let id = &order.version.instance;
+        let labels = own.and_then(|own| Some(&own.targets.get(id.target())?.labels));
+        let labels = labels.or(self.book.labels(id.target())).cloned().unwrap_or_default();
+        let policies = self.book.binding(id, &order.identity, &labels);
+        let policies: Vec<_> = policies.into_iter().map(str::to_owned).collect();
+        // A policy that reads a label must not be talked out of it by the request.
+        let mut labels = labels;
+        labels.extend(self.book.labels(id.target()).cloned().unwrap_or_default());
+        (!policies.is_empty()).then(|| Charge { book: self.stowed.clone(), policies, labels })
+    }
+}
+
+/// Puts a waiver for the instances `denied` on record, or says why the writer may not give it.
+pub(super) async fn grant(
+    cx: &Context<'_>,
+    instruction: &Instruction,
+    waiver: &Waiver,
+    denied: &[InstanceId],
+) -> Result<Option<Refusal>> {
+    let (Instruction { cue, user, .. }, name) = (instruction, &waiver.policy);
+    let law = Law::of(cx.platform, cx.repo()).await?;
+    let policy = law.as_ref().and_then(|law| law.book.policies.get(name));
+    let Some(policy) = policy.filter(|_| !denied.is_empty()) else {
+        return Ok(Some(Refusal::NotDenied(name.clone())));
+    };
+    let owners = policy.owners.as_slice();
+    if owners.is_empty() || !Access::default().includes(cx, owners, user).await? {
+        return Ok(Some(Refusal::NotAnOwner(user.login.clone(), name.clone())));
+    }
+    let (Thread::Request(number) | Thread::Issue(number)) = cue.thread;
+    let id = Hasher::new("waiver").field(number.to_be_bytes()).field(cue.comment.to_be_bytes());
+    let event = Event {
+        id: id.finish(),
+        repo: cx.repo().clone(),
+        instance: if let [only] = denied { Some(only.clone()) } else { None },
+        detail: format!(
+            "The policy {name} is waived for {}.",
+            listed(denied.iter().map(InstanceId::label))
+        ),
+        trail: Trail {
+            kind: Kind::Waiver,
+            request: matches!(cue.thread, Thread::Request(_)).then_some(number),
+            asked_by: Some(user.login.clone()),
+            reason: Some(waiver.reason.clone()),
+            ..Trail::default()
+        },
+    };
+    history::note(cx.platform, &event).await.map(|()| None)
+}

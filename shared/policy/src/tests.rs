@@ -1,0 +1,74 @@
+use serde_json::json;
+
+use super::*;
+
+fn modules(texts: &[&str]) -> Modules {
+    texts
+        .iter()
+        .enumerate()
+        .map(|(at, text)| (format!("policy/{at}.rego"), (*text).to_owned()))
+        .collect()
+}
+
+fn evaluate(texts: &[&str], input: &Value) -> Result<Findings, String> {
+    Rego::default().evaluate(&modules(texts), input)
+}
+
+#[test]
+fn conftests_names_results_and_both_syntaxes_are_understood() {
+    let new = r#"package main
+import data.lib
+deny contains msg if { lib.big(input.size); msg := "big" }
+violation_owner contains {"msg": "no owner"} if not input.owner
+warn contains "old" if input.age > 1
+deny_nothing contains "never" if startswith(input.size, "x")
+denying contains "not a rule of ours" if true
+"#;
+    let old = "package legacy\ndeny[msg] { input.size > 1; msg := \"v0\" }";
+    let library = "package lib\nbig(size) if size > 1\ndeny_all(x) if x";
+    let found = evaluate(&[new, old, library], &json!({ "size": 2, "age": 2 })).unwrap();
+    assert_eq!(found.denials, ["v0", "big", "no owner"]);
+    assert_eq!(found.warnings, ["old"]);
+    let clean = evaluate(&[new, old, library], &json!({ "size": 1, "owner": "ada" }));
+    assert_eq!(clean, Ok(Findings::default()));
+}
+
+#[test]
+fn an_exception_waives_only_the_rules_that_it_names() {
+    let policy = r#"package main
+deny contains "bare" if true
+deny_root contains "root" if true
+exception contains ["root"] if input.trusted
+"#;
+    assert_eq!(evaluate(&[policy], &json!({ "trusted": true })).unwrap().denials, ["bare"]);
+    assert_eq!(evaluate(&[policy], &json!({})).unwrap().denials, ["bare", "root"]);
+}
+
+#[test]
+fn a_policy_never_passes_by_failing() {
+    let cause = |text| evaluate(&[text], &json!({})).unwrap_err();
+    assert!(cause("package main\ndeny contains msg if {").contains("policy/0.rego"));
+    assert!(cause("package main\nallow := true").contains("no `deny`"));
+    assert!(
+        cause("package main\ndeny contains 1 if no_such_function(1)").contains("no_such_function")
+    );
+    assert_eq!(evaluate(&["package main\ndeny if true"], &json!({})).unwrap().denials.len(), 1);
+
+    let endless = "package main\nn := numbers.range(1, 1000)\n\
+        deny contains 1 if { some a in n; some b in n; some c in n; a + b + c < 0 }";
+    let hasty = Rego { time_limit: Duration::from_millis(50) };
+    assert!(
+        hasty.evaluate(&modules(&[endless]), &json!({})).unwrap_err().contains("past its limit")
+    );
+}
+
+#[test]
+fn a_policys_own_tests_are_run() {
+    let policy = "package main\ndeny contains \"x\" if input.bad";
+    let tests = "package main\ntest_bad if count(deny) == 1 with input as {\"bad\": true}\n\
+        test_wrong if count(deny) == 1 with input as {}";
+    let outcomes = Rego::default().test(&modules(&[policy, tests])).unwrap();
+    let passed: Vec<_> =
+        outcomes.iter().map(|(name, cause)| (name.as_str(), cause.is_none())).collect();
+    assert_eq!(passed, [("test_bad", true), ("test_wrong", false)]);
+}
