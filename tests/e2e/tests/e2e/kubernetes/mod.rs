@@ -59,7 +59,9 @@ async fn a_crossplane_bucket_is_waited_for_and_healed() -> Result<()> {
         cluster.report(BUCKET, json!({"conditions": conditions, "atProvider": at_provider})).await
     };
     let commit = request.merge().await?;
-    cluster.alongside(|| provider("False", "slow down"), request.comment_with("slow down")).await?;
+    let says_why = async || Ok(repo.cli(&["logs", "bucket"]).await?.stdout.contains("slow down"));
+    let waits = repo.wait_until("the provider's message in the log", says_why);
+    cluster.alongside(|| provider("False", "slow down"), waits).await?;
     let statuses = repo.statuses(&commit).await?;
     assert!(
         statuses.iter().any(|it| it.name == APPLY && it.state == State::Pending),
