@@ -143,7 +143,16 @@ impl Cluster {
     pub async fn setting(&self, world: &World) -> Result<String> {
         for (name, token) in [("apply", ADMIN), ("plan", READER)] {
             let put = world.ssm().put_parameter().name(format!("{TOKEN_PATH}/{name}")).value(token);
-            put.r#type("SecureString".into()).overwrite(true).send().await?;
+            // A new version would be drift in the tests that share the world.
+            match put
+                .r#type("SecureString".into())
+                .send()
+                .await
+                .map_err(|it| it.into_service_error())
+            {
+                Err(error) if !error.is_parameter_already_exists() => return Err(error.into()),
+                _ => {}
+            }
         }
         let token = |name| format!("${{{{ secrets.ssm.{TOKEN_PATH}/{name} }}}}");
         let setting = json!({
