@@ -34,9 +34,12 @@ lint: ## Check the Rust, the Python and the templates
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	"$(tools)/lint/bin/cfn-lint"
-	"$(tools)/lint/bin/ruff" check --no-cache --quiet tests
+	"$(tools)/lint/bin/ruff" check --no-cache --quiet tests examples
 	"$(tools)/lint/bin/mypy" --strict --cache-dir "$(tools)/lint/cache" \
 		--python-executable "$(tools)/conda/bin/python" tests/world/tools
+	"$(tools)/lint/bin/mypy" --strict --cache-dir "$(tools)/lint/cache" \
+		--ignore-missing-imports --allow-subclassing-any \
+		examples/lambda-build/src examples/lambda-build/packages/greeting examples/pulumi/site
 
 test: tools lint ## Lint, and run the tests
 	@$(install) clients kubernetes opentofu

@@ -9,7 +9,7 @@ Properties = dict[str, Any]
 
 
 def ssm() -> Any:
-    import boto3  # type: ignore[import-untyped]
+    import boto3
 
     return boto3.client("ssm")
 
