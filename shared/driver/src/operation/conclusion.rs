@@ -12,7 +12,7 @@ use crate::history::{self, Account, Deed, Entry, Kind, Verdict};
 use crate::instance::InstanceRecord;
 use crate::notification::{Notification, announce};
 use crate::platform::ATTEMPTS;
-use crate::ports::engine::{Live, Outcome};
+use crate::ports::engine::{Live, Mode, Outcome};
 use crate::ports::store::Written;
 use crate::record::{Leased, Next, Snapshot, put_object};
 use crate::{Platform, names};
@@ -107,10 +107,15 @@ impl Conclusion {
                 match (&self.observed, &mut ending) {
                     (Observed::Live(live), Ending::Applied { outputs_changed, plan }) => {
                         let now = platform.now();
+                        // A heal is not judged, and what was said of its version still stands.
+                        let rulings = match (order.mode, &record.deployment) {
+                            (Mode::Heal, Some(healed)) => healed.rulings.clone(),
+                            _ => plan.rulings.iter().map(Ruling::brief).collect(),
+                        };
                         *outputs_changed = judge::succeed(record, order, permit, live, now);
                         if let Some(deployment) = &mut record.deployment {
                             deployment.record = Some(object.clone());
-                            deployment.rulings = plan.rulings.iter().map(Ruling::brief).collect();
+                            deployment.rulings = rulings;
                         }
                     }
                     (Observed::Gone, _) => record.forget_deployment(),
