@@ -113,6 +113,7 @@ impl Run<'_> {
             }
         }
         state.lagging = 0;
+        self.catch_up_with(state, &merged.holds).await?;
         holds::release(cx, number, &merged.holds, state.generation).await?;
         let Some(basis) = state.basis.clone() else { return Ok(state.broken.is_empty()) };
         if !state.broken.is_empty() {
@@ -135,6 +136,16 @@ impl Run<'_> {
         self.bring_in(state, &workspace, &roots).await?;
         state.attach(merged, rows, &roots, basis.previous, cx.now());
         Ok(true)
+    }
+
+    /// A pass that died may have ended `holds` at a generation that it never saved. If the head has
+    /// gone back since, nothing else reaches that generation, and every apply would be outdated.
+    async fn catch_up_with(&self, state: &mut Branch, holds: &BTreeSet<Identity>) -> Result<()> {
+        let records = Instances::read(self.cx.platform, holds.clone()).await?;
+        let records = holds.iter().map(|identity| records.get(identity));
+        let ours = records.filter(|record| record.is_owned_by(self.cx.repo(), &self.name));
+        state.generation = ours.map(|record| record.generation).fold(state.generation, u64::max);
+        Ok(())
     }
 
     /// Brings in the instances whose holds have ended, and the dependents of changed outputs.
