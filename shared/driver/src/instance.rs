@@ -155,10 +155,15 @@ impl InstanceRecord {
         self.deployment.as_ref().map(|deployment| &deployment.version).or(self.attempt.as_ref())
     }
 
-    /// The latest version of the branch that was live with other sources than `source`.
-    pub(crate) fn last_good_before(&self, source: Digest) -> Option<&Version> {
+    /// The versions of the branch that were live, latest first.
+    pub(crate) fn good_versions(&self) -> impl Iterator<Item = &Version> {
         let live = self.deployment.as_ref().filter(|_| !self.unmerged).map(|it| &it.version);
-        live.into_iter().chain(&self.earlier).find(|version| version.source != source)
+        live.into_iter().chain(&self.earlier)
+    }
+
+    /// The latest of those with other sources than `source`.
+    fn last_good_before(&self, source: Digest) -> Option<&Version> {
+        self.good_versions().find(|version| version.source != source)
     }
 
     /// What a rollback goes to, unless it is told: one that did not succeed is tried again.

@@ -101,7 +101,8 @@ impl Installation {
         } else {
             let settings = WorkerSettings { operation_timeout: OPERATION_TIMEOUT };
             let engine = Box::new(Toy(process.clone()));
-            Handler::Work(Box::new(Worker::new(platform(&process), vec![engine], settings)))
+            let worker = Worker::new(platform(&process), vec![engine], settings);
+            Handler::Work(Box::new(worker.watching(Box::new(Toy(process.clone())))))
         };
         let copy = Rc::new(Warm { process, handler });
         warm.push(copy.clone());

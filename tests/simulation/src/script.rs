@@ -70,6 +70,16 @@ impl Simulation {
         self.act(who, |state| ((), people::push(state, who, |all| write(all, files))));
     }
 
+    /// Forces the branch back to the head before this one.
+    pub fn force_back(&mut self, who: Person) {
+        self.act(who, |state| {
+            let before = state.repository.heads.iter().nth_back(1).expect("it has moved");
+            let commit = before.commit.clone();
+            state.repository.push(state.now, who, commit.clone());
+            ((), format!("forces the branch back to {}", commit.short()))
+        });
+    }
+
     /// Opens a request from the branch's head. One by [`READER`](crate::READER) is from a fork.
     pub fn open(&mut self, who: Person, files: &[(&str, &str)]) -> Thread {
         self.act(who, |state| {

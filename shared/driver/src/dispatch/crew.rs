@@ -234,7 +234,9 @@ impl Assignment {
     /// Whether policies bind it. A heal or a rollback puts back what they have allowed before.
     fn is_judged(&self) -> bool {
         match (&self.task, &self.subject) {
-            (Task::Change(permit), _) if permit.terms.mode == Mode::Redeploy => !permit.terms.pinned,
+            (Task::Change(permit), _) if permit.terms.mode == Mode::Redeploy => {
+                !permit.terms.pinned
+            }
             (Task::Read { purpose: Purpose::CheckDrift, .. }, _)
             | (_, Subject::Restored { .. }) => false,
             (Task::Change(permit), _) => permit.terms.mode != Mode::Heal,

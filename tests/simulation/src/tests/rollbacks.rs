@@ -191,3 +191,71 @@ fn an_apply_from_before_a_merge_does_not_undo_what_its_request_applied() {
     assert_eq!(later_deployments(&world), ["side"], "{}", world.trace());
     assert_eq!(out(&world, "side"), "3");
 }
+
+#[test]
+fn a_merge_that_is_forced_away_while_dispatch_is_dead_is_undone() {
+    let mut world = deployed();
+    let request = world.open(ADA, &[("side.toy", "output Out 2\ndata Db 1")]);
+    world.approve(BOB, request);
+    world.settle();
+    world.ask(ADA, request, "stackhook apply");
+
+    world.ambush_dispatch(true);
+    world.merge(ADA, request);
+    world.lose_last_hook();
+    world.wait(10);
+    world.ambush_dispatch(false);
+    world.force_back(ADA);
+    world.wait(900);
+    assert_eq!(out(&world, "side"), "1", "{}", world.trace());
+}
+
+/// `app` rolls back by itself, and has an earlier version than the live one. `side` follows it.
+fn verified() -> Simulation {
+    let config = CONFIG
+        .replace("app: { ", "app: { verify: { alarms: [errors], for: 1m, on_failure: rollback }, ")
+        .replace("side.toy", r#"side.toy, parameters: { In: "${{ stacks.app.outputs.Out }}" }"#);
+    let mut world = Simulation::with(&[
+        (CONFIG_FILE, &config),
+        ("net.toy", "output Out 1"),
+        ("app.toy", "output Out old"),
+        ("side.toy", "output Out {In}"),
+    ]);
+    merged(&mut world, &[("app.toy", "output Out good-{In}")]);
+    world
+}
+
+#[test]
+fn an_unhealthy_release_is_rolled_back_by_itself_and_reaches_no_dependent() {
+    let mut world = verified();
+    let before = world.deployments().len();
+    world.deliver_everything_twice();
+    let request = merged(&mut world, &[("app.toy", "output Out sick")]);
+    assert_eq!(world.deployments().split_off(before), ["app", "app"], "{}", world.trace());
+    assert_eq!(["app", "side"].map(|stack| out(&world, stack)), ["good-1", "good-1"]);
+    assert!(world.apply_status().starts_with("Failure: app"), "{}", world.apply_status());
+    assert!(world.report(request).contains("Rolled back to"), "{}", world.report(request));
+
+    merged(&mut world, &[("app.toy", "output Out cured")]);
+    assert_eq!(out(&world, "side"), "cured");
+    assert!(world.apply_status().starts_with("Success"), "{}", world.apply_status());
+}
+
+#[test]
+fn a_stack_that_an_upstream_makes_unhealthy_fails_and_keeps_its_sources() {
+    let mut world = verified();
+    merged(&mut world, &[("net.toy", "output Out sick")]);
+    assert_eq!(["app", "side"].map(|stack| out(&world, stack)), ["good-sick", "good-1"]);
+    assert!(world.apply_status().starts_with("Failure: app"), "{}", world.trace());
+}
+
+#[test]
+fn an_early_apply_that_is_unhealthy_goes_back_to_the_branchs_state() {
+    let mut world = verified();
+    let request = world.open(ADA, &[("app.toy", "output Out sick")]);
+    world.approve(BOB, request);
+    world.settle();
+    world.ask(ADA, request, "stackhook apply");
+    assert_eq!(["app", "side"].map(|stack| out(&world, stack)), ["good-1", "good-1"]);
+    assert!(world.early_apply_status(request).starts_with("Failure"), "{}", world.trace());
+}

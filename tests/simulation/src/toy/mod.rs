@@ -15,7 +15,8 @@
 //! | `fails` | every deployment of it rolls back |
 //! | `# …` | nothing |
 //!
-//! In a value, `{NAME}` stands for a parameter.
+//! In a value, `{NAME}` stands for a parameter. A stack's alarms are on while an output contains
+//! `sick`.
 
 mod claim;
 mod cloud;
@@ -23,6 +24,7 @@ mod content;
 mod engine;
 mod hand;
 mod model;
+mod monitor;
 
 pub(crate) use claim::{Claim, Kind};
 pub(crate) use cloud::{Cloud, Deployment, Fate};

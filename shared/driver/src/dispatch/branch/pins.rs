@@ -110,7 +110,9 @@ impl Run<'_> {
             let stands = record.attempt.as_ref().is_some_and(|it| it.source == instance.source)
                 && record.hold.is_none()
                 && state.entries.get(identity).is_some_and(|entry| entry.pin.is_none());
-            if let Some(version) = record.last_good_before(instance.source).filter(|_| stands) {
+            // Sources that were healthy last time are not the cause, and older ones no cure.
+            let last = record.good_versions().next().filter(|it| it.source != instance.source);
+            if let Some(version) = last.filter(|_| stands) {
                 let pin = self.pin_of(state, (instance, record), version, &trail).await?;
                 pins.insert(identity.clone(), (pin, Shown::default()));
             }
