@@ -1,7 +1,7 @@
 //! Folders that jobs keep for later ones, such as a tool's providers.
 //!
-//! Only jobs that apply write here, so unreviewed code cannot plant anything. A fault costs time,
-//! and never fails a job.
+//! Only jobs that apply in the same account write here, so what they plant gains them no rights.
+//! A fault costs time, and never fails a job.
 
 use std::fs::{self, File};
 use std::path::Path;

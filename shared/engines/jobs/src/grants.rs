@@ -19,7 +19,7 @@ impl Operation<'_> {
             bucket: self.jobs.bucket.name().to_owned(),
             region: self.jobs.access.home_region().to_owned(),
             state: layout::state(self.job.repo, self.job.identity),
-            cache: layout::cache(self.job.repo),
+            cache: layout::cache(self.job.repo, self.job.identity),
             log: self.job.log.to_owned(),
         }
     }

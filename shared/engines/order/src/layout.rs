@@ -21,9 +21,10 @@ pub fn state(repo: &Repo, identity: &Identity) -> String {
 /// Where files that could not be saved as state are put, below an instance's [`state`].
 pub const RESCUED: &str = "rescued/";
 
-/// The prefix of what a repository's apply jobs keep for later jobs.
-pub fn cache(repo: &Repo) -> String {
-    format!("jobs/cache/{}/", segment(repo.as_str()))
+/// The prefix of what a repository's apply jobs keep for later jobs. Each account has its own,
+/// because a review environment's apply runs unreviewed code, and other jobs run what is kept here.
+pub fn cache(repo: &Repo, identity: &Identity) -> String {
+    format!("jobs/cache/{}/{}/", segment(repo.as_str()), segment(identity.account()))
 }
 
 /// The tool's own plan document, beside the operation's `log`.
@@ -96,5 +97,14 @@ mod tests {
         assert_eq!(of("tenant"), "state/a~b/1/eu/terraform/tenant/");
         assert_eq!(of("tenant/acme"), "state/a~b/1/eu/terraform/tenant~acme/");
         assert_eq!(segment("..*${é}~="), "=2E.=2A=24=7B=C3=A9=7D=7E=3D");
+    }
+
+    #[test]
+    fn accounts_share_no_cache() {
+        let of = |account, name| {
+            cache(&Repo::at("a/b"), &Identity::of(account, "eu", "terraform", name))
+        };
+        assert_eq!(of("1", "db"), of("1", "web"));
+        assert!(!of("12", "db").starts_with(&of("1", "db")));
     }
 }
