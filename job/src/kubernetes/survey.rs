@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, TryStreamExt, stream};
 use stackhook_kubernetes::diff::keep_random;
 use stackhook_kubernetes::inventory::{self, Inventory};
-use stackhook_kubernetes::object::{Key, OWNER, Object};
+use stackhook_kubernetes::object::{Key, Object};
 use stackhook_kubernetes::spec::Spec;
-use stackhook_kubernetes::survey::{Leftover, Seen, Survey, Wanted, place};
+use stackhook_kubernetes::survey::{Leftover, Neighbours, Seen, Survey, Wanted, place};
 use stackhook_kubernetes::sync::{Stage, Sync, Task, Work, force_advice};
-use stackhook_kubernetes::{Kind, Lookup, is_built_in};
+use stackhook_kubernetes::{Kind, is_built_in};
 
 use super::api::{AT_ONCE, Api, Write, core};
 use super::render::Rendered;
@@ -110,8 +110,8 @@ impl Surveyor<'_> {
         let lacks_namespace = inventory.is_none()
             && api.see(cx, &core("namespaces", false), &home).await? == Seen::Absent;
         let rivals = self.rivals(&wanted).await?;
-        let shared_namespaces = self.shared(&leftovers).await?;
-        Ok(Survey { inventory, wanted, leftovers, lacks_namespace, rivals, shared_namespaces })
+        let neighbours = self.neighbours(&leftovers).await?;
+        Ok(Survey { inventory, wanted, leftovers, lacks_namespace, rivals, neighbours })
     }
 
     /// An object is another instance's for as long as that lists it.
@@ -135,17 +135,16 @@ impl Surveyor<'_> {
         Ok(rivals)
     }
 
-    async fn shared(&self, leftovers: &[Leftover]) -> Result<BTreeSet<String>> {
-        let (own, kind, mut shared) =
-            (self.spec.owner(), core("configmaps", true), BTreeSet::new());
-        for Leftover { key, .. } in leftovers.iter().filter(|it| it.key.is_namespace()) {
-            let labels = Some(inventory::LABEL);
-            let found = self.api.list(self.cx, (&kind, "ConfigMap"), &key.name, labels).await?;
-            if found.iter().flatten().any(|it| it.annotation(OWNER) != Some(&own)) {
-                shared.insert(key.name.clone());
-            }
+    /// A plan that may not list them shows the worst that the apply can do.
+    async fn neighbours(&self, leftovers: &[Leftover]) -> Result<Neighbours> {
+        if !leftovers.iter().any(|it| it.key.is_namespace() || it.key.is_definition()) {
+            return Ok(Neighbours::default());
         }
-        Ok(shared)
+        let (kind, labels) = (core("configmaps", true), Some(inventory::LABEL));
+        Ok(match self.api.list(self.cx, (&kind, "ConfigMap"), "", labels).await? {
+            Some(inventories) => Neighbours::of(&inventories, &self.spec.owner()),
+            None => Neighbours { hidden: self.cx.order().purpose.writes(), ..Default::default() },
+        })
     }
 
     /// Has the server check the manifests that change, if the job has the right to. So a mistake

@@ -98,17 +98,22 @@ fn condemn<'a>(
             continue;
         }
         let rules = Rules::of(live).unwrap_or_default();
-        let holds = |other: &&Key| {
+        let holds = |other: &Key| {
             (key.is_namespace() && other.namespace == key.name) || kinds::defines(live, other)
         };
-        let is_shared = key.is_namespace()
-            && (survey.shared_namespaces.contains(&key.name)
-                || SYSTEM_NAMESPACES.contains(&key.name.as_str()));
-        let is_needed = is_shared || staying.iter().any(holds);
+        let is_system = key.is_namespace() && SYSTEM_NAMESPACES.contains(&key.name.as_str());
+        let mut others = staying.iter().copied().chain(&survey.neighbours.objects);
+        let is_needed = kinds::is_foundation(key) && (is_system || others.any(holds));
+        let may_be_needed = kinds::is_foundation(key) && survey.neighbours.hidden;
         if is_needed {
             plan.warnings.push(format!("{key} stays, because objects that stay need it."));
+        } else if may_be_needed {
+            plan.warnings.push(format!(
+                "{key} stays, because another stack may need it. To tell, the job's account must \
+                 be able to `list` configmaps in all namespaces."
+            ));
         }
-        let data = if is_needed || stays(&rules) {
+        let data = if is_needed || may_be_needed || stays(&rules) {
             staying.push(key);
             Some(Data::Retained)
         } else {

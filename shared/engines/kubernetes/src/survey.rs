@@ -79,8 +79,28 @@ pub struct Survey {
     pub lacks_namespace: bool,
     /// The wanted objects that another instance lists, and that instance.
     pub rivals: BTreeMap<Key, String>,
-    /// The leftover namespaces that hold another instance's inventory.
-    pub shared_namespaces: BTreeSet<String>,
+    /// What other instances have. It is asked only if a namespace or a definition is left over.
+    pub neighbours: Neighbours,
+}
+
+/// The other instances in a cluster. Deleting a namespace or a definition could take their objects.
+#[derive(Clone, Debug, Default)]
+pub struct Neighbours {
+    /// Their inventories, and all that those list.
+    pub objects: BTreeSet<Key>,
+    /// Whether a job that is about to delete may not list them.
+    pub hidden: bool,
+}
+
+impl Neighbours {
+    /// Those of the live `inventories` that are not `owner`'s.
+    pub fn of(inventories: &[Json], owner: &str) -> Self {
+        let others = inventories.iter().filter(|it| it.annotation(OWNER) != Some(owner));
+        let keys = |live: &Json| {
+            Inventory::read(live).unwrap_or_default().objects.into_iter().chain([Key::of(live)])
+        };
+        Self { objects: others.flat_map(keys).collect(), hidden: false }
+    }
 }
 
 /// Puts each object into its namespace, and leaves out those that are never sent. Nothing is seen

@@ -6,7 +6,7 @@ use super::{object, spec};
 use crate::inventory::Inventory;
 use crate::object::{Key, Object};
 use crate::spec::Spec;
-use crate::survey::{Leftover, Seen, Survey, place};
+use crate::survey::{Leftover, Neighbours, Seen, Survey, place};
 use crate::sync::{Request, Stage, Sync, decide};
 use crate::{Kind, removal};
 
@@ -167,6 +167,32 @@ fn a_deletion_keeps_the_namespace_of_what_stays() {
     };
     assert_eq!(delete(""), "-disk -a | -shop");
     assert_eq!(delete("Delete=false"), "-a");
+}
+
+#[test]
+fn a_namespace_or_a_definition_stays_while_another_stack_may_need_it() {
+    let definition = object(
+        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, \
+         metadata: {name: widgets}, spec: {group: example.com, names: {kind: Widget}}}",
+    );
+    let old = [map("a"), manifest("Namespace", "spare", &[], ""), definition];
+    let pruned = |neighbours| {
+        let survey = Survey { neighbours, ..survey(&spec(), &old, &old[..1]) };
+        stages(&plan(&survey, Mode::Change).1.stages)
+    };
+    let beside = |owner: &str, namespace: &str, version: &str, kind: &str| {
+        let metadata = json!({"name": "x", "namespace": namespace});
+        let key = Key::of(&json!({"apiVersion": version, "kind": kind, "metadata": metadata}));
+        let inventory = Inventory { objects: [key].into(), ..Inventory::default() };
+        pruned(Neighbours::of(&[inventory.manifest(owner)], "shop/web"))
+    };
+    let both = pruned(Neighbours::default());
+    assert!(both.contains("-spare") && both.contains("-widgets"), "{both}");
+    assert_eq!(beside("shop/web", "spare", "example.com/v1", "Widget"), both);
+    assert_eq!(beside("default/api", "spare", "v1", "Service"), "a | -widgets");
+    assert_eq!(beside("spare/api", "default", "v1", "Service"), "a | -widgets");
+    assert_eq!(beside("default/api", "default", "example.com/v1", "Widget"), "a | -spare");
+    assert_eq!(pruned(Neighbours { hidden: true, ..Neighbours::default() }), "a");
 }
 
 #[test]
