@@ -61,6 +61,9 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${Logs}:log-stream:plan/*
               - Effect: Allow
+                Action: logs:CreateLogGroup
+                Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${Logs}:*
+              - Effect: Allow
                 Action: [s3:GetObject, s3:GetObjectVersion]
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${BucketName}/jobs/plan/programs/*
@@ -165,6 +168,9 @@ Resources:
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${Logs}:log-stream:apply/*
+              - Effect: Allow
+                Action: logs:CreateLogGroup
+                Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:${Logs}:*
               - Effect: Allow
                 Action: [s3:GetObject, s3:GetObjectVersion]
                 Resource:
