@@ -7,6 +7,8 @@ mod remote;
 mod removal;
 mod review;
 mod state;
+#[cfg(test)]
+mod stored;
 mod templates;
 mod tidy;
 

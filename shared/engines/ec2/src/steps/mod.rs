@@ -5,6 +5,8 @@ mod deploy;
 mod push;
 mod refresh;
 mod state;
+#[cfg(test)]
+mod stored;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -6,6 +6,8 @@ mod follow;
 mod removal;
 mod start;
 mod state;
+#[cfg(test)]
+mod stored;
 mod survey;
 
 use std::sync::Arc;
