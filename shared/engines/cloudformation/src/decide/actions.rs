@@ -11,6 +11,11 @@ use super::secrecy::Secrecy;
 use super::side::{Side, shown};
 use crate::model::Template;
 
+/// What CloudFormation writes for a value that only the apply will tell.
+const KNOWN_AFTER_APPLY: &str = "{{changeSet:KNOWN_AFTER_APPLY}}";
+/// What stands for it inside a larger value. Reports say the same of a whole one.
+const UNKNOWN_PART: &str = "(unknown until applied)";
+
 /// A plan's actions, by name.
 pub(super) type Actions = BTreeMap<String, Action>;
 
@@ -222,6 +227,22 @@ fn written_values(name: &str, subject: &str, has_drifted: bool, level: &Level<'_
 fn known(value: Value) -> Value {
     match value {
         Value::Text(text) if text.starts_with("{{changeSet:") => Value::Unknown,
+        Value::Text(text) => Value::Text(text.replace(KNOWN_AFTER_APPLY, UNKNOWN_PART)),
         other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_is_partly_unknown_keeps_the_rest() {
+        let text = |text: &str| Value::Text(text.to_owned());
+        assert_eq!(known(text("{{changeSet:KNOWN_AFTER_APPLY}}")), Value::Unknown);
+        assert_eq!(
+            known(text(r#"{"Arn":"{{changeSet:KNOWN_AFTER_APPLY}}","Tries":3}"#)),
+            text(r#"{"Arn":"(unknown until applied)","Tries":3}"#)
+        );
     }
 }
