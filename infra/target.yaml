@@ -75,7 +75,10 @@ Resources:
       PublicAccessBlockConfiguration:
         { BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true }
       LifecycleConfiguration:
-        Rules: [{ Id: plan-artifacts, Status: Enabled, Prefix: artifacts/plan/, ExpirationInDays: 30 }]
+        Rules:
+          - { Id: plan-artifacts, Status: Enabled, Prefix: artifacts/plan/, ExpirationInDays: 30 }
+          # A worker that dies while it pushes a bundle leaves parts, which no listing shows.
+          - { Id: broken-uploads, Status: Enabled, Prefix: artifacts/, AbortIncompleteMultipartUpload: { DaysAfterInitiation: 1 } }
 
   # What both roles may do, and what no policy of the operator's can add to either.
   CommonPolicy:
