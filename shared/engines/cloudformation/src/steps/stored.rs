@@ -25,7 +25,8 @@ fn the_memo_is_read_unless_it_is_newer() {
 
 #[test]
 fn what_was_stored_before_a_field_was_added_is_read() {
-    let memo = json!({ "version": 1, "outside": [], "no_echo": {}, "policy": null, "updated": 1000 });
+    let memo =
+        json!({ "version": 1, "outside": [], "no_echo": {}, "policy": null, "updated": 1000 });
     assert_eq!(Memo::read(&memo).map(|memo| memo.role), Some(None));
     let finish =
         json!({ "memo": memo, "secret_outputs": { "fed": [], "near": [] }, "sets_policy": false });

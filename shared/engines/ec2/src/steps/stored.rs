@@ -42,8 +42,8 @@ fn each_spec_is_read_unless_it_is_newer() {
 fn each_state_is_read() {
     let revision =
         json!({ "bucket": "b", "key": "k", "bundle_type": "tgz", "version": "v", "etag": "e" });
-    let [folder, object] =
-        releases().map(|release| json!({ "release": release, "revision": revision, "since": 1000 }));
+    let [folder, object] = releases()
+        .map(|release| json!({ "release": release, "revision": revision, "since": 1000 }));
     let watch = json!({ "id": "d-1", "is_stopping": true, "misses": 1 });
     for state in [
         json!("looking"),

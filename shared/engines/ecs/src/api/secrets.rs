@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use aws_sdk_ecs::config::Region;
 use serde_json::Value;
-use stackhook_aws::{Fault, Masker, Outside, Sorted};
+use stackhook_aws::{Fault, Outside, Sorted};
 
 use super::{Api, unless_refused};
-use crate::decide::secrets::{SecretVersions, Source, sources};
+use crate::decide::secrets::{Censor, SecretVersions, Source, sources};
 
 impl Api {
     /// No secret is decrypted. One that is missing or denied is left out.
@@ -52,14 +52,21 @@ impl Api {
         }
     }
 
-    /// Masks those of the task's secrets that the role may read.
-    pub(crate) async fn masker(&self, task: &Value) -> Result<Masker, Fault> {
-        let mut masker = Masker::default();
-        for source in sources(task).into_values() {
-            let reference = source.reference();
-            let found = unless_refused(Outside::look_up(&self.target, &[&reference]).await)?;
-            found.iter().filter_map(|it| it.value(&reference)).for_each(|value| masker.add(value));
+    /// Reads the task's secrets, as far as the role may.
+    pub(crate) async fn censor(&self, task: &Value) -> Result<Censor, Fault> {
+        let mut censor = Censor::default();
+        for (name, source) in sources(task) {
+            let Some(reference) = source.reference() else {
+                censor.lack(name);
+                continue;
+            };
+            let target = self.target.in_region(source.region().unwrap_or(self.target.region()));
+            match unless_refused(Outside::look_up(&target, &[&reference]).await)? {
+                // No task starts with a secret that does not exist.
+                Some(found) => found.value(&reference).into_iter().for_each(|it| censor.add(it)),
+                None => censor.lack(name),
+            }
         }
-        Ok(masker)
+        Ok(censor)
     }
 }

@@ -11,6 +11,9 @@ use crate::json::{UNKNOWN, items, text};
 
 /// What the name of a variable or an option has if its value is likely a secret.
 const SECRET_WORDS: [&str; 7] = ["auth", "credential", "key", "pass", "private", "secret", "token"];
+const CURRENT: &str = "AWSCURRENT";
+/// A shorter member of a JSON secret, such as a port, is masked only if its name looks secret.
+const SHORTEST_MEMBER: usize = 8;
 
 /// A container's `valueFrom`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +34,7 @@ impl Source {
         Self::Secret {
             arn: arn.join(":"),
             field: part(7),
-            stage: part(8).unwrap_or_else(|| "AWSCURRENT".to_owned()),
+            stage: part(8).unwrap_or_else(|| CURRENT.to_owned()),
             is_pinned: part(9).is_some(),
         }
     }
@@ -42,10 +45,13 @@ impl Source {
         name.strip_prefix("arn:")?.split(':').nth(2)
     }
 
-    pub(crate) fn reference(&self) -> Reference {
+    /// `None` if it names another version than the current one, which is all that a reference gives.
+    pub(crate) fn reference(&self) -> Option<Reference> {
         match self.clone() {
-            Self::Parameter(path) => Reference::SecretParameter { path, field: None },
-            Self::Secret { arn, field, .. } => Reference::Secret { name: arn, field },
+            Self::Parameter(path) => Some(Reference::SecretParameter { path, field: None }),
+            Self::Secret { arn, field, stage, is_pinned } => {
+                (stage == CURRENT && !is_pinned).then_some(Reference::Secret { name: arn, field })
+            }
         }
     }
 }
@@ -77,11 +83,58 @@ impl SecretVersions {
     }
 }
 
+/// What may be shown of a task's logs.
+#[derive(Debug, Default)]
+pub(crate) struct Censor {
+    pub(crate) masker: Masker,
+    /// The secrets whose values could not be had, as `container.NAME`.
+    unread: Vec<String>,
+}
+
+impl Censor {
+    /// Masks `secret` and, since a program takes a JSON one apart, its members.
+    pub(crate) fn add(&mut self, secret: &str) {
+        self.masker.add(secret);
+        self.add_members("", &serde_json::from_str(secret).unwrap_or_default());
+    }
+
+    fn add_members(&mut self, name: &str, value: &Value) {
+        let text = match value {
+            Value::Object(members) => {
+                return members.iter().for_each(|(name, it)| self.add_members(name, it));
+            }
+            Value::Array(items) => return items.iter().for_each(|it| self.add_members(name, it)),
+            Value::Null | Value::Bool(_) => return,
+            Value::Number(number) => number.to_string(),
+            Value::String(text) => text.clone(),
+        };
+        if text.len() >= SHORTEST_MEMBER || is_secret_name(name) {
+            self.masker.add(&text);
+        }
+    }
+
+    /// Notes that the secret `container.NAME` cannot be masked.
+    pub(crate) fn lack(&mut self, name: String) {
+        self.unread.push(name);
+    }
+
+    /// Why the log of `container` is not shown, if it is not.
+    pub(crate) fn objection(&self, container: &str) -> Option<String> {
+        let name =
+            self.unread.iter().find_map(|it| it.strip_prefix(container)?.strip_prefix('.'))?;
+        Some(format!("stackhook cannot read its secret {name}, and so could not mask it"))
+    }
+}
+
+fn is_secret_name(name: &str) -> bool {
+    let name = name.to_lowercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+}
+
 /// Whether a live value, which Git may never have held, is better not shown.
 pub(super) fn looks_secret(path: &str, value: &str) -> bool {
     let named = [".environment.", ".options."].iter().find_map(|list| path.split_once(list));
-    let name = named.map(|(_, name)| name.to_lowercase()).unwrap_or_default();
-    SECRET_WORDS.iter().any(|word| name.contains(word)) || without_passwords(value) != value
+    named.is_some_and(|(_, name)| is_secret_name(name)) || without_passwords(value) != value
 }
 
 /// `text` without the passwords in its URLs.

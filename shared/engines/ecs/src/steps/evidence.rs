@@ -38,7 +38,7 @@ impl Work<'_> {
         let described =
             if most > 0 { unless_refused(self.api.revision(revision).await)? } else { None };
         let definition = described.flatten().map(|it| it.definition).unwrap_or_default();
-        let masker = self.api.masker(&definition).await?;
+        let censor = self.api.censor(&definition).await?;
         let mut lines = Vec::new();
         for task in tasks {
             lines.extend(diagnosis::summary(task));
@@ -46,12 +46,19 @@ impl Work<'_> {
                 let Some(stream) = diagnosis::stream(&definition, task, container) else {
                     continue;
                 };
+                if let Some(why) = censor.objection(&container.name) {
+                    lines.push(format!(
+                        "  The log of {} is not shown: {why}. Read {} in the log group {}.",
+                        container.name, stream.name, stream.group
+                    ));
+                    continue;
+                }
                 match self.api.log_tail(&stream, most).await {
                     Ok(events) => lines.extend(diagnosis::tail(
                         &container.name,
                         &events,
                         most as usize,
-                        &masker,
+                        &censor.masker,
                     )),
                     Err(fault) => lines.push(format!(
                         "  The log {} in {} could not be read. {fault}",

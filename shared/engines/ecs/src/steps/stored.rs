@@ -21,7 +21,8 @@ fn memo() -> Value {
 fn the_spec_is_read_unless_it_is_newer() {
     let text = json!([{ "text": "api:" }, { "reference": "commit_sha" }]);
     let image = json!({ "late": { "text": text, "kind": "text", "at": "task.json:4" } });
-    let task = json!({ "map": { "containerDefinitions": { "list": [{ "map": { "image": image } }] } } });
+    let task =
+        json!({ "map": { "containerDefinitions": { "list": [{ "map": { "image": image } }] } } });
     let timeout = json!({ "secs": 1800, "nanos": 0 });
     let mut stored = json!({
         "version": 1, "declared_at": "stackhook.yaml:5", "cluster": { "fixed": "main" },
