@@ -1,6 +1,7 @@
 //! Who may change an instance, when, and what happens when nobody does.
 
 mod freeze;
+mod selector;
 mod window;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::freeze::{Freeze, Freezes, closed};
+pub use self::selector::{Condition, Requirement, Selector};
 pub use self::window::Window;
 use crate::ids::InstanceId;
 use crate::pattern::Pattern;
@@ -144,32 +146,6 @@ impl Rules {
             removed: self.removed.max(other.removed),
             ignore_drift: all_of(&self.ignore_drift, &other.ignore_drift),
             windows: all_of(&self.windows, &other.windows),
-        }
-    }
-}
-
-/// A choice of targets.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Selector {
-    /// Every target.
-    #[default]
-    All,
-    /// The targets with these names.
-    Names(Vec<String>),
-    /// The targets that have all of these labels.
-    Labels(Labels),
-}
-
-impl Selector {
-    /// Whether it chooses the target with this name and these labels.
-    pub fn selects(&self, target: &str, labels: &Labels) -> bool {
-        match self {
-            Self::All => true,
-            Self::Names(names) => names.iter().any(|name| name == target),
-            Self::Labels(wanted) => {
-                wanted.iter().all(|(key, value)| labels.get(key) == Some(value))
-            }
         }
     }
 }

@@ -31,6 +31,8 @@ pub(crate) const MANUAL: &str = "app";
 pub(crate) const ON_MERGE: &str = "extra";
 /// The stack that only the neighbouring repository has.
 pub(crate) const NEIGHBOURS: &str = "theirs";
+/// The region of the second target.
+pub(crate) const PROD: &str = "eu-west-1";
 /// The region of the target that follows [`RELEASE`].
 const EDGE: &str = "ap-south-1";
 /// Closed for the last four minutes of every ten.
@@ -44,6 +46,8 @@ const LOOSE_RULES: &str = "rules: [{ approvals: 0, confirm: never }]";
 pub(crate) struct Layout {
     /// Whether every stack also goes to a second target, after the first.
     pub staged: bool,
+    /// Whether that second target is a later wave, in place of being `after` the first.
+    pub waved: bool,
     pub deletes: bool,
     pub manual: bool,
     pub on_merge: bool,
@@ -66,8 +70,10 @@ pub(crate) struct Layout {
 impl Layout {
     pub fn draw(rng: &mut Rng) -> Self {
         let mut one_in = |n| rng.u8(0..n) == 0;
+        let staged = one_in(4);
         Self {
-            staged: one_in(4),
+            staged,
+            waved: staged && one_in(2),
             deletes: one_in(2),
             manual: one_in(5),
             on_merge: one_in(5),
@@ -86,7 +92,8 @@ impl Layout {
     pub fn first_commit(self) -> Files {
         let mut targets = "staging: {}".to_owned();
         if self.staged {
-            targets += ", prod: { region: eu-west-1, after: [staging] }";
+            let after = if self.waved { "" } else { ", after: [staging]" };
+            targets += &format!(", prod: {{ region: {PROD}{after} }}");
         }
         if self.released {
             targets += &format!(", edge: {{ region: {EDGE}, branch: {RELEASE} }}");
@@ -116,7 +123,12 @@ impl Layout {
             let toy = format!(
                 "template: {name}.toy, name: {name}, parameters: {{ Size: 0{input}{pad} }}"
             );
-            config += &format!("  {name}: {{ targets: all, toy: {{ {toy} }} }}\n");
+            let rollout = match (self.waved, name) {
+                (false, _) => "",
+                (true, "net") => "rollout: [{ targets: staging, pause: 1m, confirm: true }], ",
+                (true, _) => "rollout: [{ targets: staging }], ",
+            };
+            config += &format!("  {name}: {{ targets: all, {rollout}toy: {{ {toy} }} }}\n");
             let template = format!(
                 "resource App 0{passed}\ndata Db-{name} 0\noutput Out 0{passed}\n# fails\n{padded}"
             );
@@ -128,7 +140,7 @@ impl Layout {
 
     /// Every instance that there can be.
     pub fn identities(self) -> Vec<Identity> {
-        let regions = [(true, REGION), (self.staged, "eu-west-1"), (self.released, EDGE)];
+        let regions = [(true, REGION), (self.staged, PROD), (self.released, EDGE)];
         (regions.into_iter().filter_map(|(exists, region)| exists.then_some(region)))
             .flat_map(|at| STACKS.map(|(name, _)| Identity::of(ACCOUNT, at, KEY, name)))
             .collect()

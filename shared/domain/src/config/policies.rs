@@ -112,7 +112,7 @@ impl Written {
     ) -> BTreeMap<String, Policy> {
         let load = |(name, policy, node): &(String, Policy, Node)| {
             if let Some(chosen) = node.get("targets") {
-                problems.take(targets.choose(&policy.targets, chosen));
+                targets.choose(&policy.targets, chosen, problems);
             }
             let modules = problems.take(modules(node.get("rego")?, files))?;
             Some((name.clone(), Policy { modules, ..policy.clone() }))

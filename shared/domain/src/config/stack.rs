@@ -7,6 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::duration::duration;
 use super::fingerprint;
+use super::rollout::{self, WrittenWave};
 use crate::digest::{Digest, Hasher};
 use crate::expr::Expr;
 use crate::model::{Checked, path};
@@ -23,6 +24,7 @@ const KEYS: &[&str] = &[
     "wait_for",
     "verify",
     "review_env",
+    "rollout",
 ];
 const LONGEST_NAME: usize = 200;
 const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 60);
@@ -34,6 +36,8 @@ pub(crate) struct Stack {
     pub(crate) node: Node,
     /// `None` if it does not have exactly one, which has been reported.
     pub(crate) engine: Option<&'static str>,
+    /// Empty if it has no `rollout`.
+    pub(crate) rollout: Vec<WrittenWave>,
     /// Stands for the exact text of its file, and so for its locations too.
     pub(crate) origin: Digest,
     /// Stands for its meaning.
@@ -62,6 +66,7 @@ impl Stack {
             problems.add(pair.location.error(message).with_help(help));
         }
         problems.add(unknown);
+        let rollout = node.get("rollout").and_then(|node| problems.take(rollout::read(node)));
 
         let meaning = Hasher::new("entry 1").field(path::parent(pair.location.file()));
         let fingerprint = meaning.field(fingerprint::of(node)).finish();
@@ -70,6 +75,7 @@ impl Stack {
             location: pair.location.clone(),
             node: node.clone(),
             engine,
+            rollout: rollout.unwrap_or_default(),
             origin,
             fingerprint,
         }

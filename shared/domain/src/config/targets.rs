@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+pub(crate) use super::selector::selector;
 use super::{fingerprint, review, site};
 use crate::digest::{Digest, Hasher};
 use crate::graph;
@@ -77,15 +78,20 @@ impl Targets {
         regular.next().filter(|_| regular.next().is_none()).map(|(name, _)| name.as_str())
     }
 
-    /// The targets that the `targets` key at `node` chooses. Choosing none is an error, because it
-    /// would read as a removal.
-    pub(crate) fn choose(&self, selector: &Selector, node: &Node) -> Result<Vec<&str>, Problem> {
+    /// The targets that the `targets` key at `node` chooses; `None` after an error.
+    pub(crate) fn choose(
+        &self,
+        selector: &Selector,
+        node: &Node,
+        problems: &mut Problems,
+    ) -> Option<Vec<&str>> {
         if let Selector::Names(names) = selector {
             let items = node.items().unwrap_or_default();
             let unknown =
                 names.iter().zip(items).find(|(name, _)| !self.declared.contains_key(*name));
             if let Some((name, item)) = unknown {
-                return Err(self.unknown(name, item));
+                problems.add(self.unknown(name, item));
+                return None;
             }
         }
         let chosen = self.declared.iter().filter(|(name, target)| match selector {
@@ -96,21 +102,21 @@ impl Targets {
         if chosen.is_empty() && matches!(selector, Selector::All) {
             let problem =
                 node.error("`all` leaves out targets with `review_envs`, and no other is left");
-            return Err(problem.with_help("Add a target, or name this one."));
+            problems.add(problem.with_help("Add a target, or name this one."));
+            return None;
         }
         if chosen.is_empty() {
             let labels = self.declared.values().flat_map(|target| &target.labels);
             let mut labels: Vec<_> = labels.map(|(key, value)| format!("{key}: {value}")).collect();
             labels.sort();
             labels.dedup();
-            return Err(node.error("no target has all of these labels").with_help(
-                match &labels[..] {
-                    [] => "No target has `labels`.".to_owned(),
-                    _ => format!("The targets have {}.", listed(labels.iter().map(String::as_str))),
-                },
-            ));
+            let help = match &labels[..] {
+                [] => "No target has `labels`.".to_owned(),
+                _ => format!("The targets have {}.", listed(labels.iter().map(String::as_str))),
+            };
+            problems.add(node.location.warning("this selector matches no target").with_help(help));
         }
-        Ok(chosen)
+        Some(chosen)
     }
 
     pub(super) fn unknown(&self, name: &str, at: &Node) -> Problem {
@@ -282,26 +288,9 @@ fn branch(node: &Node) -> Result<String, Problem> {
     Ok(name.to_owned())
 }
 
-fn labels(node: &Node) -> Result<Labels, Problem> {
+pub(super) fn labels(node: &Node) -> Result<Labels, Problem> {
     node.pairs()?
         .iter()
         .map(|pair| Ok((pair.key.to_string(), pair.value.text()?.to_owned())))
         .collect()
-}
-
-/// The `targets` key of a stack or a rule.
-pub(crate) fn selector(node: &Node) -> Result<Selector, Problem> {
-    match &node.value {
-        Value::Scalar { text, .. } if &**text == "all" => Ok(Selector::All),
-        Value::Map(pairs) if !pairs.is_empty() => labels(node).map(Selector::Labels),
-        _ => match node.items().unwrap_or_default() {
-            [] => Err(node
-                .error("`targets` chooses nothing")
-                .with_help("Write `all`, a list of names, or a map of labels.")),
-            items => {
-                let names = items.iter().map(|item| item.text().map(str::to_owned));
-                names.collect::<Result<_, _>>().map(Selector::Names)
-            }
-        },
-    }
 }

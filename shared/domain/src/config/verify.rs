@@ -11,9 +11,9 @@ use crate::problem::{Problem, Problems, quoted};
 use crate::reference::Reference;
 use crate::yaml::Node;
 
-const DEFAULT_WATCH: Duration = Duration::from_secs(5 * 60);
+pub(super) const DEFAULT_WATCH: Duration = Duration::from_secs(5 * 60);
 /// As many as CloudWatch describes in one call.
-const MAX_ALARMS: usize = 100;
+pub(crate) const MAX_ALARMS: usize = 100;
 
 /// What is watched after an apply, before it counts as a success.
 ///

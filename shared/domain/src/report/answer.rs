@@ -66,6 +66,8 @@ pub enum Refusal {
     },
     /// The rules do not let this instance be applied before the merge.
     OnlyAfterMerge(InstanceId),
+    /// This instance's `rollout` cannot be kept to before the merge.
+    InWaves(InstanceId),
     /// This instance has no good plan.
     NotPlanned(InstanceId),
     /// What would be done is not what the writer could see.
@@ -258,6 +260,11 @@ impl Refusal {
             Self::OnlyAfterMerge(id) => {
                 format!("the rules let {} be applied only after the merge.", name(id))
             }
+            Self::InWaves(id) => format!(
+                "{} has a `rollout` that pauses, asks for a confirmation, or is changed by this \
+                 request. Merge the request to apply it.",
+                name(id)
+            ),
             Self::NotPlanned(id) => format!(
                 "{} has no finished plan. Ask again when the plan comment shows one.",
                 name(id)

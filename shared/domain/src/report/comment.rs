@@ -7,6 +7,7 @@ use super::detail::{consequence, diff, verb};
 use super::graph::graph;
 use super::group::{Group, groups};
 use super::log;
+use super::matrix::matrix;
 use super::review::Review;
 use super::row::{Gate, Row, Stage};
 use super::summary::{Standing, Summary, totals};
@@ -124,6 +125,7 @@ impl Report<'_> {
             review.write(&mut text, self.sigil);
         }
         if detail.members > 0 {
+            text.extend(matrix(self.rows));
             self.warnings(&mut text, detail);
             text.extend(graph(self.rows).map(|picture| picture + "\n"));
             for group in groups.iter().take(detail.lines) {

@@ -9,6 +9,7 @@ pub mod drift;
 mod graph;
 mod group;
 mod log;
+mod matrix;
 pub mod review;
 mod row;
 mod summary;

@@ -65,10 +65,12 @@ pub enum Gate {
     Unshown(Vec<String>),
     /// It exists, stackhook does not own it, and the apply would change it.
     Adoption,
-    /// The `for_each` that made it matches nothing any more.
+    /// The `for_each` or the selector that made it matches nothing any more.
     Vanished,
     /// A heal would also undo these, which `ignore_drift` covers.
     Ignored(Vec<String>),
+    /// An earlier wave of its rollout has `confirm`.
+    Wave,
 }
 
 /// What an instance waits for.
@@ -81,6 +83,8 @@ pub enum Wait {
     Freeze(String),
     /// Its window, which opens at this time. `None` if its windows are never open together.
     Window(Option<Timestamp>),
+    /// The end, at this time, of the pause after an earlier wave.
+    Pause(Timestamp),
     /// A commit that fixes the errors of the branch's head.
     Repair,
     /// An upstream that another branch has yet to deploy.
@@ -126,9 +130,9 @@ impl Stage {
             )
     }
 
-    /// Whether it waits for a freeze to end or a window to open.
+    /// Whether it waits for a freeze or a pause to end, or a window to open.
     pub fn is_deferred(&self) -> bool {
-        matches!(self, Self::Waiting(Wait::Freeze(_) | Wait::Window(_)))
+        matches!(self, Self::Waiting(Wait::Freeze(_) | Wait::Window(_) | Wait::Pause(_)))
     }
 
     /// Whether something is being done about it right now.
@@ -174,7 +178,10 @@ impl std::fmt::Display for Gate {
             }
             Self::Unshown(_) => f.write_str("no request showed this, so confirm it"),
             Self::Adoption => f.write_str("it exists already, and adopting it would change it"),
-            Self::Vanished => f.write_str("its for_each matches nothing, so confirm the removal"),
+            Self::Vanished => {
+                f.write_str("its for_each or selector matches nothing, so confirm the removal")
+            }
+            Self::Wave => f.write_str("an earlier wave is live, so confirm the next"),
             Self::Ignored(_) => f.write_str("it would also undo what ignore_drift covers"),
         }
     }
@@ -188,6 +195,9 @@ impl Wait {
             Self::Freeze(reason) => format!("waits for the freeze to end: {}", quote(reason)),
             Self::Window(Some(opens)) => format!("waits for its window at {}", minute(*opens)),
             Self::Window(None) => "waits for its window: the last two commits' never meet".into(),
+            Self::Pause(end) => {
+                format!("waits for the pause after an earlier wave, until {}", minute(*end))
+            }
             Self::HealAhead => "queued behind a heal".into(),
             Self::Repair => "waits for the branch's errors to be fixed".into(),
             Self::OtherBranch(upstream) => {

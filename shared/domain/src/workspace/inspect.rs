@@ -9,8 +9,8 @@ use super::expand::{Scope, Trail, Use};
 use super::slots::{Slot, Slots};
 use super::source::{Ingredients, Unfinished};
 use super::{Recipe, Resolver, ReviewEnv, Verify, WaitFor, aftermath};
-use crate::config::site;
 use crate::config::targets::{self, Targets};
+use crate::config::{rollout, site};
 use crate::expr::Expr;
 use crate::ids::{Identity, InstanceId};
 use crate::model::glob::{Glob, Hidden};
@@ -35,6 +35,8 @@ pub(super) struct Valid {
     pub(super) inspection: Inspection,
     pub(super) wait_for: Option<WaitFor>,
     pub(super) verify: Option<Verify>,
+    /// For each wave of its `rollout`, what is watched if it is in that one.
+    pub(super) watches: Vec<Option<Verify>>,
     pub(super) review_env: Option<ReviewEnv>,
     pub(super) source: Unfinished,
 }
@@ -218,7 +220,15 @@ impl Inspector<'_> {
             values: &mem::take(&mut trail.values),
             upstreams,
         });
-        Ok(Valid { identity, inspection, wait_for: None, verify: None, review_env: None, source })
+        Ok(Valid {
+            identity,
+            inspection,
+            wait_for: None,
+            verify: None,
+            watches: Vec::new(),
+            review_env: None,
+            source,
+        })
     }
 }
 
@@ -229,6 +239,9 @@ impl Valid {
             self.review_env = aftermath::read(scope, own, "review_env", files, ReviewEnv::read)?;
         } else {
             self.verify = aftermath::read(scope, own, "verify", files, Verify::read)?;
+            let watches = |node: &Node<Expr>| rollout::watches(node, &scope.slot.id);
+            self.watches =
+                aftermath::read(scope, own, "rollout", files, watches)?.unwrap_or_default();
         }
         let url = self.review_env.iter().flat_map(|review| &review.url);
         let used =

@@ -11,6 +11,7 @@ mod slots;
 mod source;
 #[cfg(test)]
 mod tests;
+mod waves;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -31,6 +32,7 @@ use crate::rules::{Labels, RuleBook, Rules};
 use crate::tree::{Entry, File, Mode, Tree};
 pub use build::{Build, Recipe};
 pub use resolver::Resolver;
+pub use waves::Wave;
 
 /// The most instances that a repository may have.
 pub const MAX_INSTANCES: usize = 20_000;
@@ -132,6 +134,8 @@ pub struct Instance {
     pub wait_for: Option<WaitFor>,
     /// What is watched after an apply.
     pub verify: Option<Verify>,
+    /// Its place in its stack's `rollout`.
+    pub wave: Option<Wave>,
     /// Set if it is a request's own copy.
     pub review_env: Option<ReviewEnv>,
     /// Its rules in this commit.
@@ -155,7 +159,7 @@ pub struct Workspace {
     pub policy_locations: BTreeMap<String, Location>,
     /// The warnings that belong to no one instance.
     pub warnings: Vec<Problem>,
-    /// The entries whose `for_each` matches nothing.
+    /// The entries whose `for_each` or `targets` matches nothing.
     pub empty_for_each: BTreeSet<String>,
     /// Whether any stack has `review_env`.
     pub has_reviews: bool,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::inspect::{Inspector, Results};
 use super::links::{Linked, Linker};
 use super::slots::{Slot, Slots};
-use super::{CONFIG_FILE, Cache, Home, Input, Instance, Target, Unresolved, Workspace};
+use super::{CONFIG_FILE, Cache, Home, Input, Instance, Target, Unresolved, Workspace, waves};
 use crate::config::{self, Config, Loader, Substitute};
 use crate::ids::Sha;
 use crate::model::{Files, Model};
@@ -89,7 +89,15 @@ impl Resolver<'_> {
         let mut workspace = self.without_instances(config, tree);
         let instances =
             linked.into_iter().map(|links| instance(links, &results, &workspace.rule_book));
-        let Some(instances) = instances.collect() else { return Err(invalid(problems.list)) };
+        let Some(mut instances) = instances.collect::<Option<Vec<_>>>() else {
+            return Err(invalid(problems.list));
+        };
+        if review.is_none() {
+            instances = waves::assign(instances, config, &results, &mut problems);
+        }
+        if problems.failed {
+            return Err(invalid(problems.list));
+        }
         workspace.set_instances(instances);
         (workspace.policies, workspace.policy_locations) = (policies, config.policies.locations());
         workspace.warnings = problem::condense(problems.list);
@@ -181,7 +189,7 @@ fn check_rules(config: &Config, slots: &Slots<'_>, problems: &mut Problems) {
             continue;
         }
         if let Some(node) = written.node.get("targets") {
-            problems.take(config.targets.choose(&written.rule.targets, node));
+            config.targets.choose(&written.rule.targets, node, problems);
         }
         let items = written.node.get("stacks").and_then(|stacks| stacks.items().ok());
         for (pattern, item) in written.rule.stacks.iter().zip(items.unwrap_or_default()) {
@@ -222,6 +230,7 @@ fn instance(links: Linked<'_>, results: &Results, rule_book: &RuleBook) -> Optio
         imports_from: links.imports_from,
         wait_for: valid.wait_for.clone(),
         verify: valid.verify.clone(),
+        wave: None,
         review_env: valid.review_env.clone(),
         rules: rule_book.rules_for(id, &target.labels),
         warnings: valid.inspection.warnings.clone(),

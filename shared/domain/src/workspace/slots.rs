@@ -57,7 +57,8 @@ impl<'c> Slots<'c> {
             complete: config.complete,
         };
         for stack in config.stacks.values() {
-            let targets = problems.take(chosen_targets(config, stack, review));
+            let targets = chosen_targets(config, stack, review, problems);
+            let targets = problems.take(targets);
             let matches = match stack.node.get("for_each") {
                 None => Some(vec![None]),
                 Some(node) => {
@@ -114,10 +115,13 @@ fn chosen_targets<'c>(
     config: &'c Config,
     stack: &'c Stack,
     review: Option<u64>,
+    problems: &mut Problems,
 ) -> Checked<Vec<(&'c str, &'c Declared, Option<u64>)>> {
     let all = &config.targets;
     let mut names = match (stack.node.get("targets"), all.only_one()) {
-        (Some(node), _) => all.choose(&targets::selector(node)?, node)?,
+        (Some(node), _) => {
+            all.choose(&targets::selector(node)?, node, problems).ok_or_else(Vec::<Problem>::new)?
+        }
         (None, Some(only)) => vec![only],
         (None, None) => {
             let message =

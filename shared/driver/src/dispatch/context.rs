@@ -70,10 +70,11 @@ impl Timers {
         self.at = self.at.into_iter().chain(time.into()).min();
     }
 
-    /// Come back when `wait` may be over, if it is for a freeze or a window.
+    /// Come back when `wait` may be over, if it is for a freeze, a window or a pause.
     pub(super) fn await_end_of(&mut self, wait: &Wait, now: Timestamp) {
         match wait {
             Wait::Freeze(_) => self.at(now + FREEZE_CHECK),
+            Wait::Pause(end) => self.at(*end),
             Wait::Window(opens) => self.at(*opens),
             _ => {}
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::ids::{Identity, InstanceId};
-use stackhook_domain::workspace::{Instance, Workspace};
+use stackhook_domain::workspace::{Instance, Wave, Workspace};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -17,6 +17,8 @@ pub(crate) struct Line {
     pub source: Digest,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub upstreams: Vec<Identity>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wave: Option<Wave>,
 }
 
 impl Ledger {
@@ -27,6 +29,7 @@ impl Ledger {
             instance: instance.id.clone(),
             source: instance.source,
             upstreams: upstreams(workspace, instance),
+            wave: instance.wave.clone(),
         };
         Self(ours.map(|instance| (instance.identity.clone(), line(instance))).collect())
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use stackhook_domain::ids::InstanceId;
 use stackhook_domain::report::{Stage, Wait};
+use stackhook_domain::workspace::Wave;
 
 use super::charter::Charter;
 
@@ -57,5 +58,25 @@ pub(super) fn blocked_by<'a>(
         (Progress::Live, _) => None,
         (Progress::Underway, upstream) => Some(Stage::Waiting(Wait::Instance(upstream.clone()))),
         (Progress::Stopped(cause), _) => Some(Stage::Skipped(cause)),
+    }
+}
+
+/// For each rollout, the instance of each wave that is furthest from being live.
+#[derive(Default)]
+pub(super) struct Waves(BTreeMap<String, BTreeMap<usize, (Progress, InstanceId)>>);
+
+impl Waves {
+    pub(super) fn add(&mut self, wave: &Wave, instance: &InstanceId, progress: Progress) {
+        let (waves, new) =
+            (self.0.entry(wave.rollout.clone()).or_default(), (progress, instance.clone()));
+        if waves.get(&wave.number).is_none_or(|worst| *worst < new) {
+            waves.insert(wave.number, new);
+        }
+    }
+
+    /// The stage of an instance in `wave` while an earlier one is not live.
+    pub(super) fn blocking(&self, wave: &Wave) -> Option<Stage> {
+        let earlier = self.0.get(&wave.rollout)?.range(..wave.number);
+        blocked_by(earlier.map(|(_, (progress, instance))| (instance, progress.clone())))
     }
 }

@@ -21,6 +21,7 @@ use stackhook_domain::report::{Gate, Wait};
 use stackhook_domain::risk::Shown;
 use stackhook_domain::rules::{Confirm, Window};
 use stackhook_domain::time::Timestamp;
+use stackhook_domain::workspace::Verify;
 
 pub(crate) use ruling::Charge;
 pub use worker::{Worker, WorkerSettings};
@@ -94,6 +95,9 @@ pub(crate) struct Terms {
     pub pinned: bool,
     /// What a heal must leave alone.
     pub spared: Spared,
+    /// Stands in for its `verify`, if its wave has alarms.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Verify>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

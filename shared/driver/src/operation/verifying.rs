@@ -33,8 +33,9 @@ pub(super) fn after(
     now: Timestamp,
 ) -> Seen {
     let verified = order.permit().is_some_and(|permit| permit.trail.kind != Kind::Rollback);
+    let in_wave = order.permit().and_then(|permit| permit.terms.watch.as_ref());
     let (Step::Ended(Outcome::Live(live)), Some(verify), Some(plan), true) =
-        (&step, &job.desired.verify, progress.phase.begun(), verified)
+        (&step, in_wave.or(job.desired.verify.as_ref()), progress.phase.begun(), verified)
     else {
         return Seen::Step(step);
     };

@@ -6,6 +6,7 @@ mod check_cloudformation;
 mod cloudformation;
 mod ec2;
 mod ecs;
+mod fleet;
 mod forge_clients;
 mod forges;
 mod fuzz;

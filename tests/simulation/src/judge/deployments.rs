@@ -7,7 +7,8 @@ use stackhook_driver::ports::forge::RequestState;
 
 use super::{Verdict, incidents, require};
 use crate::forge::{Head, Post, Request};
-use crate::project::{self, Layout, MANUAL, NEIGHBOURS, ON_MERGE};
+use crate::installation::REGION;
+use crate::project::{self, Layout, MANUAL, NEIGHBOURS, ON_MERGE, PROD};
 use crate::toy::{Deployment, Kind};
 use crate::world::State;
 
@@ -27,8 +28,22 @@ pub(crate) fn deployment(state: &State, new: &Deployment) -> Verdict {
     }
     .and_then(|()| respects_hold(state, new))
     .and_then(|()| incidents::respects_freeze(state, layout, new))
+    .and_then(|()| follows_its_wave(state, layout, new))
     .and_then(|()| losses_were_shown(state, new))
     .map_err(|why| format!("{why} ({} at {})", new.identity, new.commit.short()))
+}
+
+/// A change comes to the later wave only once it has been live in the first.
+fn follows_its_wave(state: &State, layout: Layout, new: &Deployment) -> Verdict {
+    let source = |one: &Deployment| one.content.as_ref().map(project::source_of);
+    let is_later = layout.waved && new.identity.region() == PROD && new.claim.kind == Kind::Change;
+    let is_canary = |one: &Deployment| {
+        (one.identity.name(), one.identity.region()) == (new.identity.name(), REGION)
+            && one.is_done()
+            && source(one) == source(new)
+    };
+    let in_order = new.content.is_none() || state.cloud.deployments.iter().any(is_canary);
+    require(!is_later || in_order, || "promise 1: it never was live in the first wave".into())
 }
 
 /// The request that applied this before its merge.

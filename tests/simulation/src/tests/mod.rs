@@ -10,6 +10,7 @@ mod rollbacks;
 mod rules;
 mod seeds;
 mod shapes;
+mod waves;
 
 use crate::{ADA, BOB, CLEO, READER, Simulation};
 

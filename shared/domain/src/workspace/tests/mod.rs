@@ -2,6 +2,7 @@
 
 mod builds;
 mod digests;
+mod fleets;
 mod instances;
 mod merging;
 mod properties;

@@ -45,7 +45,6 @@ fn an_accident_never_reads_as_no_stacks() {
         ("include: stackhook.yaml", "`include` matches no file"),
         ("include: t/*/stackhook.yaml", "leaves out `t/b/stackhook.yml`"),
         ("stacks: { a: { targets: [], kit: {} } }", "chooses nothing"),
-        ("stacks: { a: { targets: { env: prod }, kit: {} } }", "no target has all of these labels"),
         ("stacks: { a: { for_each: null, kit: {} } }", "`for_each` is empty"),
         ("stacks: { a: { for_each: tt, kit: {} } }", "`tt` is not in the repository"),
         ("stacks: { a: null }", "needs exactly one engine"),

@@ -33,10 +33,14 @@ pub(super) struct Move<'a> {
 }
 
 impl Move<'_> {
-    /// Whether the `for_each` that made `id` matches nothing now.
+    /// Whether the `for_each` or the selector that made `id` matches nothing now.
     fn has_emptied(&self, id: &InstanceId) -> bool {
         let key = |entry: &String| id.stack().strip_prefix(entry.as_str());
-        self.workspace.empty_for_each.iter().filter_map(key).any(|key| key.starts_with('/'))
+        self.workspace
+            .empty_for_each
+            .iter()
+            .filter_map(key)
+            .any(|key| key.is_empty() || key.starts_with('/'))
     }
 
     /// Those of an instance's inputs, old and new, that differ. All, if that cannot be told.
@@ -193,6 +197,7 @@ impl Branch {
                 first: std::mem::take(&mut entry.first),
                 state: entry.state.clone(),
                 pin: entry.pin.take(),
+                wave: entry.wave.take(),
                 ..Entry::new(instance.clone(), &basis.commit, entry.change.since, rules)
             };
         }
@@ -268,6 +273,7 @@ impl Branch {
 impl Entry {
     fn place(&mut self, workspace: &Workspace, instance: &Instance, position: usize) {
         self.instance = instance.id.clone();
+        self.join_wave(instance.wave.as_ref());
         (self.goal, self.position, self.first) =
             (Goal::Present, position, upstreams(workspace, instance));
     }

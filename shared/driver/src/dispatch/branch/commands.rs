@@ -247,6 +247,7 @@ impl Entry {
             self.intent.emergency = true;
         }
         let cue = instruction.cue;
+        self.confirm_wave(cue);
         let was_read =
             self.displayed.iter().any(|&(at, time)| at == cue.thread && cue.follows(time));
         if let Some(plan) = self.plan.as_ref().filter(|_| was_read) {

@@ -300,6 +300,10 @@ impl Run<'_> {
             Clearance::Awaiting(names) => return Ok(State::Polling(Wait::Checks(names), since)),
             Clearance::Clear => {}
         }
+        let in_wave = setting
+            .workspace
+            .by_identity(identity)
+            .filter(|_| entry.wave().is_some() && entry.pin.is_none());
         let permit = Permit {
             trail,
             owner: self.owner(entry),
@@ -310,7 +314,7 @@ impl Run<'_> {
             shown: entry.shown.clone(),
             adopt: entry.consent != Consent::None && !entry.shown.is_empty(),
             gate,
-            terms: entry.terms(),
+            terms: Terms { watch: in_wave.and_then(Instance::watch_in_wave), ..entry.terms() },
         };
         Ok(State::Ready(Assignment { task: Task::Change(Box::new(permit)), subject }))
     }

@@ -10,10 +10,11 @@ use stackhook_domain::report::{Gate, Row, Stage, Wait};
 use stackhook_domain::risk::Shown;
 use stackhook_domain::rules::Rules;
 use stackhook_domain::time::Timestamp;
-use stackhook_domain::workspace::Input;
+use stackhook_domain::workspace::{Input, Wave};
 
 use super::Branch;
 use super::pins::Pin;
+use super::waves::Halt;
 use crate::dispatch::crew::{Assignment, Crew};
 use crate::history::Trail;
 use crate::operation::{Ending, Signal};
@@ -45,6 +46,10 @@ pub(crate) struct Entry {
     pub pin: Option<Box<Pin>>,
     #[serde(default, skip_serializing_if = "Intent::is_none")]
     pub(super) intent: Intent,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) wave: Option<Wave>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) halt: Option<Halt>,
 }
 
 /// What a command wants of its next apply. It ends when that is live, or a commit overtakes it.
@@ -94,7 +99,7 @@ pub(super) enum Goal {
     Present,
     /// It left the config.
     Absent {
-        /// Whether its whole `for_each` did.
+        /// Whether its whole `for_each` did, or its selector matches nothing.
         vanished: bool,
     },
     /// It is still in the config, under a target that is not the branch's and has another name.
@@ -169,6 +174,8 @@ impl Entry {
             state: State::Undecided,
             pin: None,
             intent: Intent::default(),
+            wave: None,
+            halt: None,
         }
     }
 

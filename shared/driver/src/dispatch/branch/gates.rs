@@ -1,4 +1,4 @@
-//! What makes an apply wait: the rules `apply: manual`, `approvals` and `window`, and freezes.
+//! What makes an apply wait: the rules `apply: manual`, `approvals` and `window`, freezes and waves.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::Vacant;
@@ -60,11 +60,11 @@ impl Gatekeeper {
             Ok(Some(Gate::Vanished))
         } else {
             let manual = entry.rules.apply == ApplyWhen::Manual && entry.consent == Consent::None;
-            Ok(manual.then_some(Gate::Manual))
+            Ok(manual.then_some(Gate::Manual).or_else(|| entry.wave_gate()))
         }
     }
 
-    /// The freeze or the window that keeps `entry` from starting now.
+    /// The freeze, the window or the pause that keeps `entry` from starting now.
     pub(super) async fn restraint(&mut self, run: &Run<'_>, entry: &Entry) -> Result<Option<Wait>> {
         let cx = &run.cx;
         if entry.intent.is_urgent() {
@@ -74,7 +74,8 @@ impl Gatekeeper {
             Some(freezes) => freezes,
             None => self.freezes.insert(cx.platform.freezes(cx.repo()).await?),
         };
-        Ok(freezes.restraint(&entry.instance, &entry.rules.windows, cx.now()))
+        let closed = freezes.restraint(&entry.instance, &entry.rules.windows, cx.now());
+        Ok(closed.or_else(|| entry.pause(cx.now())))
     }
 
     /// Whether every changed input came from a request with enough approvals. Judging inputs, not

@@ -14,6 +14,7 @@ mod publish;
 mod trail;
 mod turns;
 mod waiving;
+mod waves;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -45,6 +46,7 @@ use crate::Platform;
 use crate::error::Result;
 use crate::names::{self, RunId};
 use crate::notification::Told;
+use crate::operation::Ending;
 use crate::record::{Leased, Next, Record, Stepper, Stowed, notify, peek, state_of};
 
 /// How long the record of a branch that never deployed anything is kept.
@@ -226,6 +228,9 @@ impl Stepper for Run<'_> {
         let (cx, mut timers) = (&self.cx, Timers::default());
         let state = &mut record.state;
         for (identity, ending) in state.crew.collect(cx).await? {
+            if matches!(ending, Ending::Applied { .. }) {
+                state.halt_after(&identity, cx.now());
+            }
             state.conclude(&identity, ending);
         }
         self.look(state, &mut timers).await?;

@@ -30,6 +30,7 @@ impl Branch {
             all.extend(self.entries.values().map(|entry| (&entry.instance, Progress::Live)));
             let targets = blocked_targets(&basis.charter, all);
             let withdrawn = self.rolled_back_earlier(&basis.charter);
+            let turns = self.turns();
             let open = self.ordered().into_iter().filter(|(_, entry)| {
                 matches!(
                     entry.state,
@@ -48,6 +49,7 @@ impl Branch {
                     blocked_by(entry.first.iter().filter_map(progress))
                         .or_else(|| targets.get(entry.instance.target()).cloned())
                         .or_else(|| withdrawn.get(identity).cloned())
+                        .or_else(|| turns.blocking(entry))
                 };
                 let busy = self.crew.has(identity).then(|| self.crew.stage(identity));
                 (identity.clone(), busy.or(blocked))

@@ -8,7 +8,7 @@ use stackhook_domain::report::answer::Answer;
 use stackhook_domain::report::{Stage, Wait};
 use stackhook_domain::risk::Shown;
 use stackhook_domain::time::Timestamp;
-use stackhook_domain::workspace::Workspace;
+use stackhook_domain::workspace::{Instance, Workspace};
 
 use super::entry::{Cause, Early, Entry, State};
 use super::{Finding, Life, RequestRecord, Run, View};
@@ -17,7 +17,7 @@ use crate::dispatch::branch::{self, Handover};
 use crate::dispatch::checks::{Checks, Clearance};
 use crate::dispatch::context::{Timers, look_again};
 use crate::dispatch::crew::{Assignment, Subject};
-use crate::dispatch::sequence::{Progress, blocked_by, blocked_targets};
+use crate::dispatch::sequence::{Progress, Waves, blocked_by, blocked_targets};
 use crate::dispatch::{holds, inputs};
 use crate::error::{Error, Result};
 use crate::history::{Kind, Trail};
@@ -77,7 +77,9 @@ impl Run<'_> {
                             Early::Queued { stage, first: Vec::new(), since }
                         }
                         Clearance::Clear => Early::Ready(Assignment {
-                            task: Task::Change(Box::new(self.permit(&view, entry, input))),
+                            task: Task::Change(Box::new(
+                                self.permit(&view, entry, instance, input),
+                            )),
                             subject: Subject::Wanted { commit: view.head.clone(), values },
                         }),
                     }
@@ -92,6 +94,7 @@ impl Run<'_> {
         &self,
         view: &View,
         entry: &Entry,
+        instance: &Instance,
         input: stackhook_domain::digest::Digest,
     ) -> Permit {
         Permit {
@@ -107,6 +110,7 @@ impl Run<'_> {
             terms: Terms {
                 windows: entry.rules.windows.clone(),
                 urgent: entry.trail.kind == Kind::Emergency,
+                watch: instance.watch_in_wave(),
                 ..Terms::default()
             },
         }
@@ -239,11 +243,20 @@ impl RequestRecord {
         let early = self.entries.iter().filter(|(_, entry)| matches!(entry.state, State::Early(_)));
         let targets =
             blocked_targets(charter, early.filter_map(|(identity, _)| progress(identity)));
+        let mut waves = Waves::default();
+        for (identity, entry) in &self.entries {
+            if let Some(wave) = entry.wave().filter(|_| entry.is_applying() || entry.awaits_apply())
+                && let Some((instance, progress)) = progress(identity)
+            {
+                waves.add(wave, instance, progress);
+            }
+        }
         let mut verdicts = Vec::new();
         for (identity, entry) in &self.entries {
             if let State::Early(Early::Queued { first, since, .. }) = &entry.state {
                 let blocked = blocked_by(first.iter().filter_map(progress));
                 let blocked = blocked.or_else(|| targets.get(entry.instance.target()).cloned());
+                let blocked = blocked.or_else(|| waves.blocking(entry.wave()?));
                 let busy = self.crew.has(identity).then_some(Stage::Waiting(Wait::Turn));
                 verdicts.push((identity.clone(), *since, blocked.or(busy)));
             }

@@ -10,6 +10,7 @@ use stackhook_domain::report::{Stage, Wait};
 use stackhook_domain::rules::ApplyWhen;
 
 use super::entry::{Early, Entry, State};
+use super::waves::Turn;
 use super::{Finding, Life, RequestRecord, Run, View};
 use crate::dispatch::access::{Access, approvers};
 use crate::dispatch::context::Timers;
@@ -384,6 +385,9 @@ impl RequestRecord {
             if entry.rules.apply != ApplyWhen::Both {
                 return Err(Refusal::OnlyAfterMerge(name()));
             }
+            if entry.turn == Turn::AfterMerge {
+                return Err(Refusal::InWaves(name()));
+            }
             if entry.plan().is_some_and(|plan| policy::refusal(&plan.rulings).is_some()) {
                 return Err(Refusal::Denied(name()));
             }
@@ -393,9 +397,11 @@ impl RequestRecord {
             }
             let (upstream, earlier) =
                 (self.ancestors(identity), charter.before(entry.instance.target()));
-            let first = left_out
-                .iter()
-                .find(|(id, e)| upstream.contains(id) || earlier.contains(e.instance.target()));
+            let first = left_out.iter().find(|(id, e)| {
+                upstream.contains(id)
+                    || earlier.contains(e.instance.target())
+                    || e.is_in_wave_before(entry)
+            });
             if let Some((_, first)) = first {
                 return Err(Refusal::NeedsFirst(name(), first.instance.clone()));
             }

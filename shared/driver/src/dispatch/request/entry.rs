@@ -11,6 +11,7 @@ use stackhook_domain::rules::Rules;
 use stackhook_domain::time::Timestamp;
 
 use super::RequestRecord;
+use super::waves::Turn;
 use crate::dispatch::context::Context;
 use crate::dispatch::crew::{Assignment, Crew};
 use crate::history::Trail;
@@ -36,6 +37,8 @@ pub(super) struct Entry {
     /// Who gave the command to apply it, and whether as an emergency.
     #[serde(default)]
     pub trail: Trail,
+    #[serde(default, skip_serializing_if = "Turn::is_any")]
+    pub turn: Turn,
 }
 
 /// Why the request affects it.

@@ -158,6 +158,7 @@ impl Run<'_> {
         let charter = Charter::of(&workspace);
         let targets = charter.targets_of(branch, base.authority.as_ref());
         let mut entries = affected(&workspace, &targets, &base, &state.holds);
+        super::waves::assign(&mut entries, &workspace, &base.ledger);
         for (identity, entry) in entries.iter_mut().filter(|(_, entry)| entry.source.is_some()) {
             let disorder = || charter.disorder(entry.instance.target(), &targets);
             if let Some(cause) = cx.forbids(identity).or_else(disorder) {
@@ -256,6 +257,7 @@ fn affected(
             answer: None,
             state: if kept { State::Barred(Stage::Kept) } else { State::Undecided },
             trail: Default::default(),
+            turn: Default::default(),
         };
         entries.insert(identity.clone(), entry);
     }
@@ -288,6 +290,7 @@ fn present(
             State::Barred(Stage::Behind(behind))
         },
         trail: Default::default(),
+        turn: Default::default(),
     }
 }
 

@@ -9,6 +9,7 @@ mod publish;
 mod reviewing;
 mod secrets;
 mod waiving;
+mod waves;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

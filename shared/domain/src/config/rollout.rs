@@ -1,0 +1,105 @@
+//! A stack's `rollout`: the waves in which its instances take a change.
+
+use std::time::Duration;
+
+use super::duration::duration;
+use super::selector::selector;
+use super::verify::{DEFAULT_WATCH, Verify};
+use crate::expr::Expr;
+use crate::ids::InstanceId;
+use crate::model::Checked;
+use crate::problem::{Problem, Problems, quoted};
+use crate::reference::Reference;
+use crate::rules::Selector;
+use crate::yaml::Node;
+
+const KEYS: [&str; 6] = ["targets", "count", "percent", "pause", "confirm", "alarms"];
+const MAX_WAVES: usize = 50;
+
+/// A wave as written. Its `alarms` are read once per instance, after expansion.
+pub(crate) struct WrittenWave {
+    pub(crate) size: Size,
+    /// `None` also if it has alarms: the pause is then spent watching them.
+    pub(crate) pause: Option<Duration>,
+    pub(crate) confirm: bool,
+    pub(crate) node: Node,
+}
+
+/// Which of the instances that earlier waves have left it takes.
+pub(crate) enum Size {
+    /// With the node of its `targets`.
+    Chosen(Selector, Node),
+    Count(usize),
+    /// Of all the instances, rounded up.
+    Percent(usize),
+}
+
+pub(super) fn read(node: &Node) -> Checked<Vec<WrittenWave>> {
+    let items = node.as_list().unwrap_or_default();
+    if !(1..=MAX_WAVES).contains(&items.len()) {
+        let problem = node.error(format!("`rollout` must be a list of 1 to {MAX_WAVES} waves"));
+        return Err(problem.with_help("Write it like `[{ count: 1, pause: 10m }]`.").into());
+    }
+    let mut problems = Problems::default();
+    let waves = items.iter().filter_map(|item| problems.take(wave(item))).collect();
+    problems.or(waves)
+}
+
+fn wave(node: &Node) -> Checked<WrittenWave> {
+    node.pairs()?;
+    let unknown = node.unknown_keys("a wave", &KEYS);
+    if !unknown.is_empty() {
+        return Err(unknown);
+    }
+    let size = match (node.get("targets"), node.get("count"), node.get("percent")) {
+        (Some(targets), None, None) => Size::Chosen(selector(targets)?, targets.clone()),
+        (None, Some(count), None) => Size::Count(up_to(count, 20_000)?),
+        (None, None, Some(percent)) => Size::Percent(up_to(percent, 100)?),
+        _ => {
+            let problem =
+                node.error("a wave needs exactly one of `targets`, `count` and `percent`");
+            return Err(problem.with_help("What no wave takes goes last.").into());
+        }
+    };
+    let pause = node.get("pause").map(|pause| duration(pause, 1)).transpose()?;
+    Ok(WrittenWave {
+        size,
+        pause: pause.filter(|_| node.get("alarms").is_none()),
+        confirm: node.get("confirm").map_or(Ok(false), Node::boolean)?,
+        node: node.clone(),
+    })
+}
+
+fn up_to(node: &Node, most: usize) -> Result<usize, Problem> {
+    let number = Some(node.number()? as usize).filter(|number| (1..=most).contains(number));
+    number.ok_or_else(|| node.error(format!("expected a number from 1 to {most}")))
+}
+
+/// For each wave, what is watched after the apply of `own` if that is in it.
+pub(crate) fn watches(node: &Node<Expr>, own: &InstanceId) -> Checked<Vec<Option<Verify>>> {
+    let watch = |wave: &Node<Expr>| -> Result<Option<Verify>, Problem> {
+        let Some(list) = wave.get("alarms") else { return Ok(None) };
+        let alarms = list.items()?.iter().map(|item| alarm(item, own));
+        let alarms: Vec<_> = alarms.collect::<Result<_, _>>()?;
+        if alarms.is_empty() {
+            return Err(list.error("`alarms` names no alarm"));
+        }
+        let period = wave.get("pause").map_or(Ok(DEFAULT_WATCH), |pause| duration(pause, 1))?;
+        Ok(Some(Verify { alarms, url: None, period, roll_back: false }))
+    };
+    Ok(node.as_list().unwrap_or_default().iter().map(watch).collect::<Result<Vec<_>, _>>()?)
+}
+
+/// Another stack's output would count in the digest.
+fn alarm(node: &Node<Expr>, own: &InstanceId) -> Result<Expr, Problem> {
+    let text = node.scalar()?;
+    let is_own =
+        |it: &&Reference| matches!(it, Reference::Output { instance, .. } if instance == own);
+    match text.references().find(|reference| !is_own(reference)) {
+        Some(other) => Err(node
+            .error(format!("{} cannot name a wave's alarm", quoted(&other.to_string())))
+            .with_help("Use an output of this stack, or what is known from Git alone.")),
+        None if text.parts().is_empty() => Err(node.error("this value is empty")),
+        None => Ok(text.clone()),
+    }
+}

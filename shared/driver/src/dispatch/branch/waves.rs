@@ -1,0 +1,98 @@
+//! Waves in a branch's run: their order, their pauses and their confirmations. Pure.
+
+use serde::{Deserialize, Serialize};
+use stackhook_domain::ids::Identity;
+use stackhook_domain::report::{Gate, Stage, Wait};
+use stackhook_domain::time::Timestamp;
+use stackhook_domain::workspace::Wave;
+
+use super::Branch;
+use super::entry::{Cause, Entry, Goal, State};
+use crate::dispatch::conversation::Cue;
+use crate::dispatch::sequence::{Progress, Waves};
+
+/// What the applies of earlier waves have asked of an entry. It is kept with the one that waits,
+/// since any commit makes the run forget those that are live.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Halt {
+    until: Option<Timestamp>,
+    /// Only a command written after this time confirms it.
+    unconfirmed: Option<Timestamp>,
+}
+
+/// What keeps the entries of later waves back.
+pub(super) struct Turns {
+    waves: Waves,
+    rolled_back: Waves,
+}
+
+impl Turns {
+    pub(super) fn blocking(&self, entry: &Entry) -> Option<Stage> {
+        let wave = entry.wave()?;
+        let is_change =
+            entry.pin.is_none() && entry.cause == Cause::Changed && !entry.intent.redeploy;
+        let withdrawn = self.rolled_back.blocking(wave).filter(|_| is_change);
+        self.waves.blocking(wave).or(withdrawn)
+    }
+}
+
+impl Branch {
+    pub(super) fn turns(&self) -> Turns {
+        let mut turns = Turns { waves: Waves::default(), rolled_back: Waves::default() };
+        for (identity, entry) in &self.entries {
+            let (Some(wave), id) = (entry.wave.as_ref(), &entry.instance) else { continue };
+            if entry.goal == Goal::Present {
+                turns.waves.add(wave, id, Progress::of(id, &entry.stage(identity, &self.crew)));
+            }
+            if entry.pin.is_some() {
+                turns.rolled_back.add(wave, id, Progress::Stopped(id.label().to_owned()));
+            }
+        }
+        turns
+    }
+
+    /// Starts the pause, and asks for the confirmation, that follow the apply of `identity`.
+    pub(super) fn halt_after(&mut self, identity: &Identity, now: Timestamp) {
+        let wave = self.entries.get(identity).and_then(Entry::wave).filter(|wave| wave.halts());
+        let Some(wave) = wave.cloned() else { return };
+        for entry in self.entries.values_mut() {
+            if !entry.is_live() && entry.wave.as_ref().is_some_and(|later| wave.precedes(later)) {
+                let halt = entry.halt.get_or_insert_default();
+                halt.until = halt.until.max(wave.pause.map(|pause| now + pause));
+                halt.unconfirmed = halt.unconfirmed.max(wave.confirm.then_some(now));
+            }
+        }
+    }
+}
+
+impl Entry {
+    /// Removals and rollbacks are in no wave.
+    pub(super) fn wave(&self) -> Option<&Wave> {
+        self.wave.as_ref().filter(|_| self.goal == Goal::Present && !self.intent.restores)
+    }
+
+    /// A commit that takes it out of its rollout, or into the first wave, lets it go.
+    pub(super) fn join_wave(&mut self, wave: Option<&Wave>) {
+        self.wave = wave.cloned();
+        if wave.is_none_or(|wave| wave.number == 0) {
+            self.halt = None;
+            if self.state == State::Resting(Stage::Gated(Gate::Wave)) {
+                self.state = State::Undecided;
+            }
+        }
+    }
+
+    pub(super) fn pause(&self, now: Timestamp) -> Option<Wait> {
+        self.wave().and(self.halt)?.until.filter(|until| now < *until).map(Wait::Pause)
+    }
+
+    pub(super) fn wave_gate(&self) -> Option<Gate> {
+        self.wave().and(self.halt)?.unconfirmed.map(|_| Gate::Wave)
+    }
+
+    pub(super) fn confirm_wave(&mut self, cue: Cue) {
+        if let Some(halt) = &mut self.halt {
+            halt.unconfirmed.take_if(|since| cue.follows(*since));
+        }
+    }
+}
