@@ -13,7 +13,7 @@ use stackhook_domain::report::{Stage, Wait};
 use stackhook_domain::workspace::Workspace;
 
 use super::context::Context;
-use super::policies::Law;
+use super::policies;
 use super::slots::{LAPSE, Pool, Share};
 use crate::error::Result;
 use crate::instance::Version;
@@ -137,19 +137,16 @@ impl Crew {
         let mut free = self.declare(cx, &pools).await?;
         let mut orders = Vec::new();
         let judged = ready.iter().any(|(_, assignment)| assignment.is_judged());
-        let law = match judged && free.values().any(|free| *free > 0) {
-            true => Law::of(cx.platform, cx.repo()).await?,
-            false => None,
+        let laws = match judged && free.values().any(|free| *free > 0) {
+            true => policies::binding(cx).await?,
+            false => Vec::new(),
         };
         for ((identity, assignment), pool) in ready.into_iter().zip(pools) {
             if let Some(free) = free.get_mut(&pool).filter(|free| **free > 0) {
                 *free -= 1;
                 let mut order = order(cx, origin.as_ref(), identity, assignment).await?;
-                if let (Ok(order), Some(law)) =
-                    (&mut order, law.as_ref().filter(|_| assignment.is_judged()))
-                {
-                    order.charge =
-                        law.charge(order, origin.as_ref().map(|origin| origin.workspace));
+                if let Some(order) = order.as_mut().ok().filter(|_| assignment.is_judged()) {
+ order.charge = policies::charge(&laws, order, origin.as_ref().map(|origin| origin.workspace));
                 }
                 orders.push((identity, pool, order));
             }

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use stackhook_domain::command::Waiver;
 use stackhook_domain::digest::Hasher;
-use stackhook_domain::ids::{InstanceId, Repo, Thread};
+use stackhook_domain::ids::{InstanceId, Repo, Sha, Thread};
 use stackhook_domain::policy::Book;
 use stackhook_domain::problem::listed;
 use stackhook_domain::report::answer::Refusal;
@@ -16,13 +16,18 @@ use super::context::Context;
 use super::conversation::Instruction;
 use crate::error::Result;
 use crate::history::{self, Event, Kind, Trail};
+use crate::names::RunId;
 use crate::operation::{Charge, Order};
 use crate::record::{Snapshot, Stowed, update};
 use crate::{Platform, names};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 struct Published {
     book: Option<Stowed<Book>>,
+    /// While the head is a commit that changed them: that commit, and the policies before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    former: Option<(Sha, Stowed<Book>)>,
 }
 
 /// The policies in force.
@@ -31,14 +36,45 @@ pub(crate) struct Law {
     stowed: Stowed<Book>,
 }
 
-/// Makes those of `workspace`, the default branch's valid head, the policies in force.
-pub(super) async fn publish(cx: &Context<'_>, workspace: &Workspace) -> Result<()> {
+/// Makes those of `workspace`, the default branch's valid `head`, the policies in force.
+pub(super) async fn publish(cx: &Context<'_>, head: &Sha, workspace: &Workspace) -> Result<()> {
     let book = match Book::of(workspace) {
         Some(book) => Some(Stowed::new(cx.platform, &book, |d| names::book(cx.repo(), d)).await?),
         None => None,
     };
-    let key = names::policies(cx.repo());
-    update(cx.platform, &key, |published: &mut Published| published.book.clone_from(&book)).await
+    let change = |published: &mut Published| {
+        published.former.take_if(|(commit, _)| commit != head);
+        if published.book != book {
+            let former = std::mem::replace(&mut published.book, book.clone());
+            published.former = former.map(|former| (head.clone(), former));
+        }
+    };
+    update(cx.platform, &names::policies(cx.repo()), change).await
+}
+
+/// The policies that bind a run, the current ones first. A branch is bound by those that its head
+/// replaced too, or one commit could take a policy out and break it.
+pub(super) async fn binding(cx: &Context<'_>) -> Result<Vec<Law>> {
+    let Published { book, former } = Snapshot::read(cx.platform, names::policies(cx.repo())).await?.value;
+    let former = former.filter(|_| matches!(cx.run, RunId::Branch(..))).map(|(_, book)| book);
+    let mut laws = Vec::new();
+    for stowed in book.into_iter().chain(former) {
+        laws.push(Law { book: stowed.load(cx.platform).await?, stowed });
+    }
+    Ok(laws)
+}
+
+/// What `order` is judged by. `own` is the workspace that it comes from.
+pub(super) fn charge(laws: &[Law], order: &Order, own: Option<&Workspace>) -> Option<Charge> {
+    let mut charges = laws.iter().filter_map(|law| Some((law, law.charge(order, own)?)));
+    let (law, mut charge) = charges.next()?;
+    if let Some((before, mut former)) = charges.next() {
+        former.policies.retain(|name| {
+            !charge.policies.contains(name) || law.book.policies.get(name) != before.book.policies.get(name)
+        });
+        charge.former = (!former.policies.is_empty()).then(|| Box::new(former));
+    }
+    Some(charge)
 }
 
 impl Law {
@@ -49,8 +85,7 @@ impl Law {
         Ok(Some(Self { book: stowed.load(platform).await?, stowed }))
     }
 
-    /// What `order` is judged by. `own` is the workspace that it comes from.
-    pub(super) fn charge(&self, order: &Order, own: Option<&Workspace>) -> Option<Charge> {
+    fn charge(&self, order: &Order, own: Option<&Workspace>) -> Option<Charge> {
         let id = &order.version.instance;
         let labels = own.and_then(|own| Some(&own.targets.get(id.target())?.labels));
         let labels = labels.or(self.book.labels(id.target())).cloned().unwrap_or_default();
@@ -59,7 +94,7 @@ impl Law {
         // A policy that reads a label must not be talked out of it by the request.
         let mut labels = labels;
         labels.extend(self.book.labels(id.target()).cloned().unwrap_or_default());
-        (!policies.is_empty()).then(|| Charge { book: self.stowed.clone(), policies, labels })
+        (!policies.is_empty()).then(|| Charge { book: self.stowed.clone(), policies, labels, former: None })
     }
 }
 
@@ -71,8 +106,8 @@ pub(super) async fn grant(
     denied: &[InstanceId],
 ) -> Result<Option<Refusal>> {
     let (Instruction { cue, user, .. }, name) = (instruction, &waiver.policy);
-    let law = Law::of(cx.platform, cx.repo()).await?;
-    let policy = law.as_ref().and_then(|law| law.book.policies.get(name));
+    let laws = binding(cx).await?;
+    let policy = laws.iter().rev().find_map(|law| law.book.policies.get(name));
     let Some(policy) = policy.filter(|_| !denied.is_empty()) else {
         return Ok(Some(Refusal::NotDenied(name.clone())));
     };

@@ -16,6 +16,9 @@ pub(crate) struct Charge {
     pub policies: Vec<String>,
     /// Those of its target.
     pub labels: Labels,
+    /// Those that the branch's head has changed or taken out, as they were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former: Option<Box<Self>>,
 }
 
 /// Gives the plan in `step`, if there is one, its rulings.
@@ -29,8 +32,6 @@ pub(super) async fn rule(
     let (Step::Planned { state, plan }, Some(charge)) = (&mut step, &order.charge) else {
         return Ok(step);
     };
-    let book =
-        charge.book.load(&worker.platform).await.map_err(|error| Retry(error.to_string()))?;
     let request = match order.run {
         RunId::Request(_, number) | RunId::Review(_, number) => Some(number),
         _ => order.permit().and_then(|permit| permit.trail.request),
@@ -38,12 +39,20 @@ pub(super) async fn rule(
     let source = engine.document(job, state).await?;
     let (instance, identity, labels) = (job.instance, job.identity, &charge.labels);
     let input = Case { plan, instance, identity, labels, request, source }.input();
-    let policies = charge.policies.iter().filter_map(|name| book.policies.get_key_value(name));
-    let rulings = policies.map(|(name, policy)| match &worker.evaluator {
-        Some(evaluator) => policy.rule(name, evaluator.as_ref(), &input, plan.changes()),
-        None => policy.ruling(name, Err("nothing here runs Rego".to_owned()), plan.changes()),
-    });
-    plan.rulings = rulings.collect();
+    for charge in [charge].into_iter().chain(charge.former.as_deref()) {
+        let book = charge.book.load(&worker.platform).await.map_err(|why| Retry(why.to_string()))?;
+        for (name, policy) in charge.policies.iter().filter_map(|it| book.policies.get_key_value(it)) {
+            let ruling = match &worker.evaluator {
+                Some(evaluator) => policy.rule(name, evaluator.as_ref(), &input, plan.changes()),
+                None => policy.ruling(name, Err("nothing here runs Rego".into()), plan.changes()),
+            };
+            match plan.rulings.iter_mut().find(|other| other.policy == *name) {
+                Some(other) if other.standing < ruling.standing => *other = ruling,
+                Some(_) => {}
+                None => plan.rulings.push(ruling),
+            }
+        }
+    }
     if let Some(permit) = order.permit() {
         permit.shown.excuse(plan);
     }

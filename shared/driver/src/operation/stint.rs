@@ -308,6 +308,10 @@ impl<'a> Stint<'a> {
                     late("It may still be deploying; the next apply waits for it to settle.");
                 return Some(Ending::Failed { cause, plan: Some(plan.clone()) });
             }
+            // A rollback or a fix does not wait for the release that it replaces to prove itself.
+            Phase::Executing(_) if signal == Some(Signal::Supersede) && progress.watch.is_some() => {
+                return Some(Ending::Stopped);
+            }
             Phase::Executing(plan) if signal == Some(Signal::Cancel) => {
                 (progress.phase, progress.waits) = (Phase::Cancelling(plan.clone()), 0);
             }

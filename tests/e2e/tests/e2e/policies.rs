@@ -56,12 +56,14 @@ async fn a_public_bucket_is_denied_by_the_default_branchs_policy_until_an_owner_
     assert!(repo.cli(&["compliance"]).await?.stdout.contains("1 waived"));
     assert!(repo.cli(&["history", "--json"]).await?.stdout.contains("it still is"));
 
-    // With no request, the applier's own plan is judged.
-    let commit = repo.push(MAIN, &[("site.yaml", &bucket("PublicReadWrite"))]).await?;
+    // With no request, the applier's own plan is judged, and by the policy that the commit loosens.
+    let files = [("site.yaml", &*bucket("PublicReadWrite")), ("policy/s3.rego", &lax)];
+    let commit = repo.push(MAIN, &files).await?;
     repo.status_ends(&commit, APPLY, State::Failure).await?;
     let issue = repo.issue_with("Files is PublicReadWrite").await?;
     assert!(repo.cli(&["compliance"]).await?.stdout.contains("1 denied"));
 
+    repo.write(&repo.work_tree(), &[("policy/s3.rego", POLICY)])?;
     let offline = repo
         .cli(&["policy", "test", &repo.work_tree().join("site.yaml").to_string_lossy()])
         .await?;

@@ -259,3 +259,16 @@ fn an_early_apply_that_is_unhealthy_goes_back_to_the_branchs_state() {
     assert_eq!(["app", "side"].map(|stack| out(&world, stack)), ["good-1", "good-1"]);
     assert!(world.early_apply_status(request).starts_with("Failure"), "{}", world.trace());
 }
+
+#[test]
+fn a_fix_does_not_wait_for_the_watch_of_the_release_before_it() {
+    let config = |time| CONFIG.replace("app: { ", &format!("app: {{ verify: {{ alarms: [errors], for: {time} }}, "));
+    let mut world = deployed();
+    world.push(ADA, &[(CONFIG_FILE, &config("12h")), ("app.toy", "output Out slow")]);
+    world.wait(300);
+    assert!(world.apply_status().starts_with("Pending"), "{}", world.apply_status());
+    world.push(ADA, &[(CONFIG_FILE, &config("1m")), ("app.toy", "output Out fixed")]);
+    world.wait(600);
+    assert_eq!(out(&world, "app"), "fixed");
+    assert!(world.apply_status().starts_with("Success"), "{}", world.apply_status());
+}

@@ -135,7 +135,7 @@ impl Run<'_> {
             None => None,
         };
         if authority.is_none() {
-            policies::publish(cx, workspace).await?;
+            policies::publish(cx, head, workspace).await?;
         }
         let (key, unique) = (cx.run.key(), cx.platform.clock.random());
         let stowed =

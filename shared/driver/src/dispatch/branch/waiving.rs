@@ -33,7 +33,11 @@ impl Run<'_> {
         let chosen =
             state.select(instruction, |entry| !denials(entry).is_empty()).unwrap_or_default();
         let entries = chosen.iter().filter_map(|identity| state.entries.get(identity));
-        if entries.clone().any(|entry| !instruction.cue.follows(entry.change.since)) {
+        let cue = instruction.cue;
+        let was_read = |entry: &Entry| {
+            entry.displayed.iter().any(|&(thread, time)| thread == cue.thread && cue.follows(time))
+        };
+        if !entries.clone().all(was_read) {
             return Ok(Err(Refusal::ChangedSince));
         }
         let names: Vec<_> = entries.map(|entry| entry.instance.clone()).collect();

@@ -125,9 +125,7 @@ impl<'a, 'f> Gatherer<'a, 'f> {
         let stream = self.stream(file, at)?;
         self.gathered.warnings.extend(stream.repeats.iter().cloned());
         let mut found = Substitutions::new();
-        let complete =
-            stream.documents.iter().fold(true, |ok, it| self.expand(it, &mut found) && ok);
-        if !complete {
+        if !self.expand_each(&stream.documents, &mut found) {
             return Err(Vec::new());
         }
         let stand_in =
@@ -149,6 +147,11 @@ impl<'a, 'f> Gatherer<'a, 'f> {
         })
     }
 
+    /// It goes on after a fault, so that all are reported at once.
+    fn expand_each(&mut self, nodes: &[Node], found: &mut Substitutions) -> bool {
+        nodes.iter().filter(|node| !self.expand(node, found)).count() == 0
+    }
+
     /// Whether all references in `node` could be read.
     fn expand(&mut self, node: &Node, found: &mut Substitutions) -> bool {
         match &node.value {
@@ -158,7 +161,7 @@ impl<'a, 'f> Gatherer<'a, 'f> {
                 template.map(|template| found.insert(text.to_string(), template)).is_some()
             }
             Value::Null | Value::Scalar { .. } => true,
-            Value::List(items) => items.iter().fold(true, |ok, it| self.expand(it, found) && ok),
+            Value::List(items) => self.expand_each(items, found),
             Value::Map(pairs) => pairs.iter().fold(true, |ok, pair| {
                 if pair.key.contains(OPEN) {
                     self.take(Err::<(), _>(pair.location.error("a key cannot have references")));
