@@ -146,7 +146,11 @@ impl Crew {
                 *free -= 1;
                 let mut order = order(cx, origin.as_ref(), identity, assignment).await?;
                 if let Some(order) = order.as_mut().ok().filter(|_| assignment.is_judged()) {
- order.charge = policies::charge(&laws, order, origin.as_ref().map(|origin| origin.workspace));
+                    order.charge = policies::charge(
+                        &laws,
+                        order,
+                        origin.as_ref().map(|origin| origin.workspace),
+                    );
                 }
                 orders.push((identity, pool, order));
             }

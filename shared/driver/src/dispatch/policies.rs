@@ -55,7 +55,8 @@ pub(super) async fn publish(cx: &Context<'_>, head: &Sha, workspace: &Workspace)
 /// The policies that bind a run, the current ones first. A branch is bound by those that its head
 /// replaced too, or one commit could take a policy out and break it.
 pub(super) async fn binding(cx: &Context<'_>) -> Result<Vec<Law>> {
-    let Published { book, former } = Snapshot::read(cx.platform, names::policies(cx.repo())).await?.value;
+    let Published { book, former } =
+        Snapshot::read(cx.platform, names::policies(cx.repo())).await?.value;
     let former = former.filter(|_| matches!(cx.run, RunId::Branch(..))).map(|(_, book)| book);
     let mut laws = Vec::new();
     for stowed in book.into_iter().chain(former) {
@@ -70,7 +71,8 @@ pub(super) fn charge(laws: &[Law], order: &Order, own: Option<&Workspace>) -> Op
     let (law, mut charge) = charges.next()?;
     if let Some((before, mut former)) = charges.next() {
         former.policies.retain(|name| {
-            !charge.policies.contains(name) || law.book.policies.get(name) != before.book.policies.get(name)
+            !charge.policies.contains(name)
+                || law.book.policies.get(name) != before.book.policies.get(name)
         });
         charge.former = (!former.policies.is_empty()).then(|| Box::new(former));
     }
@@ -94,7 +96,12 @@ impl Law {
         // A policy that reads a label must not be talked out of it by the request.
         let mut labels = labels;
         labels.extend(self.book.labels(id.target()).cloned().unwrap_or_default());
-        (!policies.is_empty()).then(|| Charge { book: self.stowed.clone(), policies, labels, former: None })
+        (!policies.is_empty()).then(|| Charge {
+            book: self.stowed.clone(),
+            policies,
+            labels,
+            former: None,
+        })
     }
 }
 

@@ -40,8 +40,11 @@ pub(super) async fn rule(
     let (instance, identity, labels) = (job.instance, job.identity, &charge.labels);
     let input = Case { plan, instance, identity, labels, request, source }.input();
     for charge in [charge].into_iter().chain(charge.former.as_deref()) {
-        let book = charge.book.load(&worker.platform).await.map_err(|why| Retry(why.to_string()))?;
-        for (name, policy) in charge.policies.iter().filter_map(|it| book.policies.get_key_value(it)) {
+        let book =
+            charge.book.load(&worker.platform).await.map_err(|why| Retry(why.to_string()))?;
+        for (name, policy) in
+            charge.policies.iter().filter_map(|it| book.policies.get_key_value(it))
+        {
             let ruling = match &worker.evaluator {
                 Some(evaluator) => policy.rule(name, evaluator.as_ref(), &input, plan.changes()),
                 None => policy.ruling(name, Err("nothing here runs Rego".into()), plan.changes()),

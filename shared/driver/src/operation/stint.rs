@@ -309,7 +309,9 @@ impl<'a> Stint<'a> {
                 return Some(Ending::Failed { cause, plan: Some(plan.clone()) });
             }
             // A rollback or a fix does not wait for the release that it replaces to prove itself.
-            Phase::Executing(_) if signal == Some(Signal::Supersede) && progress.watch.is_some() => {
+            Phase::Executing(_)
+                if signal == Some(Signal::Supersede) && progress.watch.is_some() =>
+            {
                 return Some(Ending::Stopped);
             }
             Phase::Executing(plan) if signal == Some(Signal::Cancel) => {

@@ -103,8 +103,7 @@ mod tests {
             let state = json!({"deployment": {"manifest": manifest, "resources": [{"urn": urn}]}});
             Summary::read("pulumi", state.to_string().as_bytes()).unwrap()
         };
-        let tools: [&dyn Fn(&str, u64) -> Summary; 2] = [&terraform, &pulumi];
-        for state in tools {
+        for state in [&terraform as &dyn Fn(&str, u64) -> Summary, &pulumi] {
             assert_eq!(state("a", 2).follows(&state("a", 1)), Ok(()));
             assert!(state("a", 1).follows(&state("a", 1)).unwrap_err().contains("not newer"));
             assert!(state("b", 2).follows(&state("a", 1)).unwrap_err().contains("lineage"));

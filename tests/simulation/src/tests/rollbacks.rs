@@ -262,7 +262,9 @@ fn an_early_apply_that_is_unhealthy_goes_back_to_the_branchs_state() {
 
 #[test]
 fn a_fix_does_not_wait_for_the_watch_of_the_release_before_it() {
-    let config = |time| CONFIG.replace("app: { ", &format!("app: {{ verify: {{ alarms: [errors], for: {time} }}, "));
+    let config = |time| {
+        CONFIG.replace("app: { ", &format!("app: {{ verify: {{ alarms: [errors], for: {time} }}, "))
+    };
     let mut world = deployed();
     world.push(ADA, &[(CONFIG_FILE, &config("12h")), ("app.toy", "output Out slow")]);
     world.wait(300);

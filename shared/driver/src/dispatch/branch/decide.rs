@@ -188,7 +188,9 @@ impl Run<'_> {
             let deletes =
                 entry.rules.removed == Removed::Delete && matches!(entry.goal, Goal::Absent { .. });
             return match version {
-                Some(version) if deletes => Need::Work(None, Subject::Deployed(version.clone())),
+                Some(version) if deletes => {
+                    Need::Work(None, Subject::Deployed(version.renamed(&entry.instance)))
+                }
                 Some(_) => Need::Disown,
                 None => Need::Nothing,
             };

@@ -107,7 +107,10 @@ impl Policy {
 
 impl Healer {
     /// The heal, or why there is none. `before` is what the last scan said.
-    #[expect(clippy::result_large_err, reason = "it is no error, and the finding keeps it as it is")]
+    #[expect(
+        clippy::result_large_err,
+        reason = "it is no error, and the finding keeps it as it is"
+    )]
     pub(super) fn decide(
         &mut self,
         cx: &Context<'_>,
@@ -127,7 +130,9 @@ impl Healer {
         self.refuse_to_fight(identity, instance, &paths, before)?;
         if let Some(wait) = policy.freezes.restraint(instance, &rules.windows, cx.now()) {
             // Leave to undo ignored drift was given for what had drifted then, not for what follows.
-            self.confirmed.retain(|it, (proposal, _)| it != identity || !matches!(proposal.gate, Gate::Ignored(_)));
+            self.confirmed.retain(|it, (proposal, _)| {
+                it != identity || !matches!(proposal.gate, Gate::Ignored(_))
+            });
             return Err(Healing::Waiting(wait));
         }
         let (proposal, asked_by) = self.confirmed.remove(identity).unzip();
@@ -154,7 +159,10 @@ impl Healer {
         Ok(Heal { unsent: Some(Assignment { task, subject }), branch: owner.branch.clone(), paths })
     }
 
-    #[expect(clippy::result_large_err, reason = "it is no error, and the finding keeps it as it is")]
+    #[expect(
+        clippy::result_large_err,
+        reason = "it is no error, and the finding keeps it as it is"
+    )]
     fn refuse_to_fight(
         &mut self,
         identity: &Identity,
