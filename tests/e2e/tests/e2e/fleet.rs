@@ -15,7 +15,7 @@ mod slow_tools {
     async fn a_new_target_receives_its_stacks_and_a_failed_canary_stops_the_rollout() -> Result<()>
     {
         let world = World::quick().await?;
-        let repo = world.repository("waves").await?;
+        let repo = world.repository("fleet-waves").await?;
         let canary = world.new_account(&[EUROPE]).await?;
         let main = world.new_account(&[EUROPE, AMERICA]).await?;
         let late = world.new_account(&[AMERICA]).await?;
