@@ -1,5 +1,6 @@
 //! Runs Rego policies, with conftest's conventions.
 
+mod imports;
 mod results;
 mod rules;
 #[cfg(test)]
@@ -92,10 +93,11 @@ impl Run {
         // As in OPA, a built-in that is given the wrong type is undefined.
         engine.set_strict_builtin_errors(false);
         for (path, text) in modules {
+            let text = imports::qualify_calls(text).unwrap_or_else(|| text.clone());
             engine.set_rego_v0(false);
             if let Err(error) = engine.add_policy(path.clone(), text.clone()) {
                 engine.set_rego_v0(true);
-                engine.add_policy(path.clone(), text.clone()).map_err(|_| explain(error))?;
+                engine.add_policy(path.clone(), text).map_err(|_| explain(error))?;
             }
         }
         // Any query has the modules analysed, which finds unbound variables.

@@ -11,11 +11,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use stackhook_domain::ids::Identity;
 use stackhook_domain::message::Message;
+use stackhook_domain::policy::Book;
 use stackhook_domain::rules::Freezes;
 
 use super::branch::{Branch, Errand, Handover};
 use super::request::RequestRecord;
-use super::{board, ledger, library, preview, repo, review, scan, slots, watch};
+use super::{board, ledger, library, policies, preview, repo, review, scan, slots, watch};
 use crate::history::{self, Account};
 use crate::instance::InstanceRecord;
 use crate::notification::Notification;
@@ -49,6 +50,8 @@ fn reader(kind: &str) -> Reader {
         "review-state" => stored::<review::Environment>,
         "preview" => stored::<Envelope<preview::Preview>>,
         "preview-state" => stored::<preview::Preview>,
+        "policy" => stored::<policies::Published>,
+        "book" => stored::<Book>,
         "freeze" => stored::<Freezes>,
         "errand" | "errands" => stored::<Errand>,
         "budget-reviews" => stored::<Vec<u64>>,

@@ -23,7 +23,7 @@ use crate::{Platform, names};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Published {
+pub(super) struct Published {
     book: Option<Stowed<Book>>,
     /// While the head is a commit that changed them: that commit, and the policies before it.
     #[serde(skip_serializing_if = "Option::is_none")]

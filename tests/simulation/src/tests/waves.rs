@@ -168,10 +168,9 @@ fn a_request_can_neither_loosen_a_rollout_nor_skip_its_pause() {
     }
 }
 
-/// Nothing in the simulation can read an alarm.
 #[test]
 fn alarms_that_cannot_be_read_stop_a_rollout_but_not_a_heal() {
-    let mut world = fleet("[{ targets: c, alarms: errors }]");
+    let mut world = fleet("[{ targets: c, alarms: missing }]");
     world.tamper("c", crate::Tampering::Knob);
     world.operate(Scan);
     assert!(!world.is_tampered("c"));

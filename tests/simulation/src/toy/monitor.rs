@@ -15,7 +15,11 @@ impl Monitor for Toy {
                 true => Alarm::Firing { since: state.now, reason: "it is sick".to_owned() },
                 false => Alarm::Quiet,
             };
-            Ok(vec![alarm; names.len()])
+            let named = |name: &String| match name.as_str() {
+                "missing" => Alarm::Unreadable("There is no such alarm.".to_owned()),
+                _ => alarm.clone(),
+            };
+            Ok(names.iter().map(named).collect())
         });
         read.await
     }

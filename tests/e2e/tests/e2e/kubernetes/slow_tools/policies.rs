@@ -60,13 +60,12 @@ async fn a_policy_repairs_one_cluster_and_only_reports_on_another() -> Result<()
     let config = format!(
         "version: 1
 targets:
-  strict: {{ vars: {{ mode: enforce }}, cluster: {} }}
-  lax: {{ vars: {{ mode: inform }}, cluster: {} }}
-stacks:
-  baseline:
-    targets: all
-    kubernetes: {{ policy: policy.yaml, mode: '${{{{ target.vars.mode }}}}' }}
-rules: [{{ targets: [strict], drift: heal }}]
+  strict: {{ labels: {{ tier: gold }}, cluster: {} }}
+  lax: {{ cluster: {} }}
+stacks: {{}}
+policies:
+  baseline: {{ objects: policy.yaml, mode: enforce, targets: tier=gold }}
+  advice: {{ objects: policy.yaml, mode: inform, targets: '!tier' }}
 ",
         strict.setting(&world).await?,
         lax.setting(&world).await?
@@ -93,5 +92,12 @@ rules: [{{ targets: [strict], drift: heal }}]
     }
     assert!(lax.get(SUBSCRIPTION).await?.is_null() && lax.get(&debug).await?.is_object());
     assert_eq!(lax.get(&viewer).await?["rules"], json!([rule(vec!["get", "delete"])]));
+
+    let compliance = repo.cli(&["compliance", "--json"]).await?.json()?;
+    let states = compliance.as_array().unwrap().iter().map(|it| [&it["target"], &it["state"]]);
+    assert_eq!(
+        json!(Vec::from_iter(states)),
+        json!([["lax", "violated"], ["strict", "compliant"]])
+    );
     Ok(())
 }
