@@ -9,6 +9,10 @@ target := $(or $(CARGO_TARGET_DIR),target)
 install := $(PYTHON) tests/world/tools/install.py
 world = "$(target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/stackhook-world"
 
+# For `make test-full`: the slow tests, the long suite of the forge clients, and the tests of the
+# local world itself.
+slow := slow_tools:: forge_clients::conformance:: harness:: standins:: aws_standin::
+
 .PHONY: fixtures help build tools demo dev down lint test test-full simulate chaos bench
 
 help: ## List these commands
@@ -43,11 +47,11 @@ lint: ## Check the Rust, the Python and the templates
 
 test: tools lint ## Lint, and run the tests
 	@$(install) clients kubernetes opentofu
-	STACKHOOK_TEST_FORGE=$(FORGE) cargo test --locked --workspace -- --skip slow_tools::
+	STACKHOOK_TEST_FORGE=$(FORGE) cargo test --locked --workspace -- $(addprefix --skip ,$(slow))
 
 test-full: tools ## Run the slow tests, and those that need slow outside tools
-	@$(install) sam kubernetes opentofu pulumi terraform
-	cargo test --locked --workspace --test e2e -- slow_tools::
+	@$(install) clients sam kubernetes opentofu pulumi terraform
+	cargo test --locked --workspace --test e2e -- $(slow)
 	STACKHOOK_TEST_FORGE=gitea cargo test --locked --workspace --test e2e -- many_people:: --skip slow_tools::
 
 simulate: ## Play seeded storms of faults (SEEDS=how many; SEED=one to replay)

@@ -206,6 +206,9 @@ impl Branch {
     /// A commit that changes no instance is a way to try again.
     pub(super) fn retry_failures(&mut self) {
         for entry in self.entries.values_mut() {
+            if matches!(entry.state, State::Blocked(Stage::Skipped(_))) {
+                entry.intent.end_emergency();
+            }
             if matches!(entry.state, State::Resting(Stage::Failed(_))) {
                 (entry.last, entry.state) = (None, State::Undecided);
             }

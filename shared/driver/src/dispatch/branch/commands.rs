@@ -245,6 +245,9 @@ impl Entry {
                 (Some(instruction.user.login.clone()), Some(reason.clone()));
             trail.kind = if self.intent.restores { Kind::Rollback } else { Kind::Emergency };
             self.intent.emergency = true;
+        } else if self.state != State::Running {
+            // It may have been skipped in an emergency that is over.
+            self.intent.end_emergency();
         }
         let cue = instruction.cue;
         self.confirm_wave(cue);

@@ -79,6 +79,9 @@ pub async fn merging_needs_the_same_head(rig: &Rig) -> Result<()> {
     let (repo, id) = rig.repository("merging").await?;
     let proposed = repo.propose(&[("a", "a")]).await?;
     let old = Sha::new(proposed.head().await?);
+    // Gitea may never finish checking a request that is pushed to during its first check.
+    let foreign = merge(rig, &id, &proposed, &Sha::new(repo.head(MAIN).await?)).await?;
+    assert!(matches!(foreign, Err(ForgeError::Rejected(_))), "{foreign:?}");
     let head = Sha::new(proposed.push(&[("a", "b")]).await?);
 
     let refused = merge(rig, &id, &proposed, &old).await?;
