@@ -108,3 +108,17 @@ fn a_forks_request_that_is_merged_unplanned_shows_its_apply() {
     let report = world.report(request);
     assert!(report.contains("### Applied") && report.contains("2 instances"), "{report}");
 }
+
+#[test]
+fn an_approved_repair_does_not_vouch_for_what_was_pushed_while_the_branch_was_broken() {
+    let mut world = under("approvals: 1");
+    world.push(CLEO, &[("net.toy", "nonsense"), ("side.toy", "output Out 2\ndata Db 1")]);
+    world.settle();
+    let repair = world.open(ADA, &[("net.toy", "output Out 1")]);
+    world.approve(BOB, repair);
+    world.settle();
+    world.merge(ADA, repair);
+    world.settle();
+    assert!(later_deployments(&world).is_empty(), "{}", world.trace());
+    assert!(world.apply_status().contains("lacks 1 approval"), "{}", world.apply_status());
+}

@@ -12,7 +12,8 @@ use super::entry::{Consent, Entry, State};
 use super::merges::Audience;
 use super::{Branch, Run};
 use crate::dispatch::access::{Access, approvers};
-use crate::error::Result;
+use crate::dispatch::library::Reading;
+use crate::error::{Error, Result};
 use crate::ports::forge::{ForgeError, User};
 
 /// Finds the gate of an entry, asking the forge about each merged request once.
@@ -154,7 +155,16 @@ async fn voucher(run: &Run<'_>, audience: &Audience) -> Result<Option<Voucher>> 
     };
     let Some(head) = run.workspace_if_readable(&merged.head).await? else { return Ok(None) };
     let base = match &merge_base {
-        Some(commit) => run.workspace_if_readable(commit).await?,
+        Some(commit) => match cx.library.at(cx.repo(), commit).await {
+            Ok(Reading::Workspace(base)) => Some(base),
+            Ok(Reading::NoConfig) => None,
+            // What it changed cannot be told from what others pushed while the branch had errors.
+            Ok(Reading::Invalid(_))
+            | Err(Error::Forge(ForgeError::NotFound(_) | ForgeError::Rejected(_))) => {
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
+        },
         None => None,
     };
     Ok(Some(Voucher { approvers: approvers(cx, &request, merged.head_seen).await?, head, base }))
