@@ -9,9 +9,10 @@ target := $(or $(CARGO_TARGET_DIR),target)
 install := $(PYTHON) tests/world/tools/install.py
 world = "$(target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/stackhook-world"
 
-# For `make test-full`: the slow tests, the long suite of the forge clients, and the tests of the
-# local world itself.
-slow := slow_tools:: forge_clients::conformance:: harness:: standins:: aws_standin::
+# For `make test-full`: the slow tests, the long suites of single parts, and the tests of the local
+# world itself.
+slow := slow_tools:: forge_clients:: cloudformation::states:: cloudformation::steps:: ecs::steps:: \
+	harness:: standins:: aws_standin::
 
 .PHONY: fixtures help build tools demo dev down lint test test-full simulate chaos bench
 

@@ -176,7 +176,12 @@ fn keeps_hold(state: &State, number: u64, request: &Request, since: Timestamp) -
         .chain(commands(state, "cancel"))
         .any(|command| command.thread == Thread::Request(number) && command.created() >= since);
     let moved = |heads: &[Head]| heads.last().is_some_and(|head| head.since > since);
-    !released && !moved(&request.heads) && !incidents::has_emergency(state)
+    // A force push can move the merge base to where the request changes nothing.
+    let git = &state.repository.git;
+    let rewound = state.repository.heads.windows(2).any(|pair| {
+        pair[1].since > since && !git.ancestry(&pair[1].commit).contains(&pair[0].commit)
+    });
+    !released && !rewound && !moved(&request.heads) && !incidents::has_emergency(state)
 }
 
 /// The request that applied `identity` last, if it may have kept its hold since that head.
