@@ -9,13 +9,14 @@ use stackhook_world::process::output_of;
 use stackhook_world::tools::checkout;
 
 /// A crate may import only crates of earlier layers.
-const LAYERS: [&[&str]; 7] = [
+const LAYERS: [&[&str]; 8] = [
     &["domain"],
-    &["driver", "hooks", "policy", "order", "stateful"],
+    &["driver", "hooks", "policy", "order", "stateful", "adopt"],
     &["store", "forge", "aws", "terraform", "pulumi", "kubernetes"],
-    &["cloudformation", "ecs", "ec2", "jobs"],
+    &["cloudformation", "ecs", "ec2", "jobs", "fleet"],
     &["engines", "runtime"],
-    &["webhook", "dispatch", "planner", "applier", "scheduler", "stackhook", "job"],
+    &["webhook", "dispatch", "planner", "applier", "scheduler", "console", "job"],
+    &["stackhook"],
     &["world", "simulation", "e2e"],
 ];
 

@@ -1,0 +1,1 @@
+//! Finds targets on AWS, and measures their free capacity.
