@@ -51,7 +51,7 @@ test: tools lint ## Lint, and run the tests
 	STACKHOOK_TEST_FORGE=$(FORGE) cargo test --locked --workspace -- $(addprefix --skip ,$(slow))
 
 test-full: tools ## Run the slow tests, and those that need slow outside tools
-	@$(install) clients sam kubernetes opentofu pulumi terraform
+	@$(install) clients sam sceptre kubernetes opentofu pulumi terraform
 	cargo test --locked --workspace --test e2e -- $(slow)
 	STACKHOOK_TEST_FORGE=gitea cargo test --locked --workspace --test e2e -- many_people:: --skip slow_tools::
 

@@ -16,6 +16,7 @@ pub enum Tool {
     Clients,
     /// The SAM CLI.
     Sam,
+    Sceptre,
     /// OpenTofu, with the providers `local` and `random`.
     OpenTofu,
     /// Terraform, with the AWS provider.
@@ -34,6 +35,7 @@ impl Tool {
             Self::Lint => "lint",
             Self::Clients => "clients",
             Self::Sam => "sam",
+            Self::Sceptre => "sceptre",
             Self::OpenTofu => "opentofu",
             Self::Terraform => "terraform",
             Self::Pulumi => "pulumi",
