@@ -1,10 +1,14 @@
 //! The stackhook command. Each verb has a file of its own.
 
 mod affected;
+mod apply;
 mod check;
+mod completions;
 mod compliance;
+mod deployment;
 mod drift;
 mod errand;
+mod examples;
 mod freeze;
 mod history;
 mod installation;
@@ -13,6 +17,7 @@ mod logs;
 mod offline;
 mod origin;
 mod output;
+mod plan;
 mod policy;
 mod redeploy;
 mod rollback;
@@ -25,7 +30,7 @@ mod worktree;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Keeps cloud infrastructure equal to a Git repository.
 #[derive(Parser)]
@@ -46,6 +51,10 @@ enum Verb {
     Stacks(stacks::Options),
     /// List the instances that the work tree changes, offline
     Affected(affected::Options),
+    /// Show what applying the work tree would change
+    Plan(plan::Options),
+    /// Deploy the work tree, uncommitted changes included
+    Apply(apply::Options),
     /// Work with the policies on plans
     #[command(subcommand)]
     Policy(policy::Verb),
@@ -71,14 +80,24 @@ enum Verb {
     Freeze(freeze::FreezeOptions),
     /// Lift a freeze
     Thaw(freeze::ThawOptions),
+    /// Print a script that completes stackhook's commands in a shell
+    Completions(completions::Options),
+}
+
+/// The whole command line, with its examples.
+fn command() -> clap::Command {
+    examples::added(Arguments::command())
 }
 
 fn main() -> ExitCode {
-    let Arguments { dir, verb } = Arguments::parse();
+    let arguments = Arguments::from_arg_matches(&command().get_matches());
+    let Arguments { dir, verb } = arguments.unwrap_or_else(|error| error.exit());
     let result = match verb {
         Verb::Check(options) => check::run(&dir, &options),
         Verb::Stacks(options) => stacks::run(&dir, &options),
         Verb::Affected(options) => affected::run(&dir, &options),
+        Verb::Plan(options) => plan::run(&dir, &options),
+        Verb::Apply(options) => apply::run(&dir, &options),
         Verb::State(options) => state::run(&dir, &options),
         Verb::Policy(verb) => policy::run(&dir, &verb),
         Verb::Compliance(options) => compliance::run(&dir, &options),
@@ -91,6 +110,7 @@ fn main() -> ExitCode {
         Verb::Redeploy(options) => redeploy::run(&dir, &options),
         Verb::Freeze(options) => freeze::freeze(&dir, &options),
         Verb::Thaw(options) => freeze::thaw(&dir, &options),
+        Verb::Completions(options) => completions::run(command(), &options),
     };
     result.unwrap_or_else(|error| {
         output::error(&error);

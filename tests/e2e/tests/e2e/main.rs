@@ -32,3 +32,4 @@ mod store;
 mod terraform;
 mod verify;
 mod webhook;
+mod work_tree;

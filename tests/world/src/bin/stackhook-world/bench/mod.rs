@@ -1,6 +1,7 @@
 //! The benchmarks. Each part starts the worlds that it needs.
 
 mod bundle;
+mod check;
 mod cost;
 mod forges;
 mod job;
@@ -29,6 +30,8 @@ pub enum Part {
     Bundle,
     /// What a job adds to the time of its tool
     Job,
+    /// `stackhook check` on 500 stacks
+    Check,
 }
 
 pub async fn run(parts: &[Part]) -> Result<()> {
@@ -44,6 +47,7 @@ pub async fn run(parts: &[Part]) -> Result<()> {
             Part::Limits => limits::run().await?,
             Part::Bundle => bundle::run().await?,
             Part::Job => job::run().await?,
+            Part::Check => check::run().await?,
             Part::Forges => forges::run().await?,
         }
     }

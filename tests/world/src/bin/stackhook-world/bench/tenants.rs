@@ -10,7 +10,7 @@ use super::{median_by, print_against_aim};
 
 const ROUNDS: u32 = 5;
 
-const CONFIG: &str = r#"version: 1
+pub(super) const CONFIG: &str = r#"version: 1
 stacks:
   shared:
     cloudformation: { name: $REPO-shared, template: shared.yaml }
@@ -24,7 +24,7 @@ stacks:
         Delay: ${{ stacks.shared.outputs.Delay }}
 "#;
 
-const TENANT: &str = "\
+pub(super) const TENANT: &str = "\
 Parameters:
   Delay: { Type: Number }
   Timeout: { Type: Number }
@@ -35,7 +35,7 @@ Resources:
 ";
 
 /// The shared stack, whose output changes with `delay`, and so every tenant.
-fn shared(delay: u32) -> String {
+pub(super) fn shared(delay: u32) -> String {
     format!(
         "\
 Resources:

@@ -1,0 +1,1 @@
+//! `stackhook plan` and `stackhook apply`, from a work tree.

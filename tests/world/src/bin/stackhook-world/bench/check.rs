@@ -1,0 +1,75 @@
+//! `stackhook check` on 500 stacks, from start to exit.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use stackhook_world::harness::build_binaries;
+use stackhook_world::process::Scratch;
+
+use super::tenants::{CONFIG, TENANT, shared};
+use super::{median_by, print_against_aim};
+
+const STACKS: u32 = 500;
+const ROUNDS: usize = 21;
+const AIM: Duration = Duration::from_millis(100);
+
+pub async fn run() -> Result<()> {
+    println!("\n`stackhook check` on {STACKS} stacks in a Git clone (median of {ROUNDS})");
+    measure("one template, a parameter file each", tenants)?;
+    measure("an entry and a template each", separate_stacks)
+}
+
+fn measure(name: &str, write: fn(&Path) -> Result<()>) -> Result<()> {
+    let folder = Scratch::new("check")?;
+    write(folder.path())?;
+    output(Command::new("git").arg("init").current_dir(folder.path()))?;
+    // Git reads a file again that is no older than its index. Those of a clone are older.
+    std::thread::sleep(Duration::from_millis(1100));
+    output(Command::new("git").args(["add", "--all"]).current_dir(folder.path()))?;
+
+    let mut check = Command::new(build_binaries()?.join("stackhook"));
+    check.arg("-C").arg(folder.path()).arg("check");
+    let round = |_| {
+        let start = Instant::now();
+        let printed = output(&mut check)?;
+        ensure!(printed.starts_with(&format!("ok: {STACKS} instances")), "{name}: {printed}");
+        Ok(start.elapsed())
+    };
+    let time = median_by((0..ROUNDS).map(round).collect::<Result<_>>()?, |time| *time);
+    print_against_aim(name, format!("{} ms", time.as_millis()), "under 100 ms", time < AIM);
+    Ok(())
+}
+
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("could not start {command:?}"))?;
+    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn tenants(folder: &Path) -> Result<()> {
+    fs::write(folder.join("stackhook.yaml"), CONFIG.replace("$REPO", "bench"))?;
+    fs::write(folder.join("shared.yaml"), shared(1))?;
+    fs::write(folder.join("tenant.yaml"), TENANT)?;
+    fs::create_dir(folder.join("tenants"))?;
+    for n in 1..STACKS {
+        fs::write(folder.join(format!("tenants/t{n:04}.yaml")), format!("Timeout: {n}\n"))?;
+    }
+    Ok(())
+}
+
+fn separate_stacks(folder: &Path) -> Result<()> {
+    let mut config =
+        "version: 1\nstacks:\n  shared:\n    cloudformation: { template: shared.yaml }\n"
+            .to_owned();
+    fs::write(folder.join("shared.yaml"), shared(1))?;
+    for n in 1..STACKS {
+        fs::write(folder.join(format!("s{n}.yaml")), format!("Description: Stack {n}\n{TENANT}"))?;
+        config += &format!("  s{n}:\n    cloudformation:\n      template: s{n}.yaml\n");
+        config += &format!("      parameters:\n        Timeout: {n}\n");
+        config += "        Delay: ${{ stacks.shared.outputs.Delay }}\n";
+    }
+    Ok(fs::write(folder.join("stackhook.yaml"), config)?)
+}
