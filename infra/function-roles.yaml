@@ -117,7 +117,7 @@ Resources:
                     dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "review#*", "policy#*", "scan#*", "preview#*", "watch#*", "budget#*", "instance#*", "plan#*", "apply#*", "herald#*"]
               # No function can lift a freeze.
               - Effect: Allow
-                Action: dynamodb:GetItem
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem]
                 Resource: !Ref TableArn
                 Condition:
                   ForAllValues:StringLike:
@@ -221,7 +221,7 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: ["apply#*", "instance#*", "herald#*"]
               - Effect: Allow
-                Action: dynamodb:GetItem
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem]
                 Resource: !Ref TableArn
                 Condition:
                   ForAllValues:StringLike:

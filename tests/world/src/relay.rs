@@ -34,6 +34,8 @@ pub enum Delivery {
 /// A hook that the forge has sent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SentHook {
+    /// When it arrived.
+    pub at: jiff::Timestamp,
     pub event: String,
     /// The commit that a push hook announces.
     pub after: Option<String>,
@@ -140,6 +142,7 @@ async fn listen(router: Router, servers: &mut JoinSet<std::io::Result<()>>) -> R
 }
 
 async fn relay_hook(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) {
+    let at = jiff::Timestamp::now();
     let payload: Value = serde_json::from_slice(&body).unwrap_or_default();
     let text = |pointer: &str| payload.pointer(pointer)?.as_str().map(str::to_owned);
     let repository = text("/repository/full_name").or_else(|| text("/project/path_with_namespace"));
@@ -163,7 +166,8 @@ async fn relay_hook(State(shared): State<Arc<Shared>>, headers: HeaderMap, body:
         .collect();
     let answers = futures::future::join_all(deliveries).await.into_iter();
     let answers = answers.map(|sent| sent.map_or(502, |answer| answer.status().as_u16())).collect();
-    shared.seen().hooks.entry(repository).or_default().push(SentHook { event, after, answers });
+    let hook = SentHook { at, event, after, answers };
+    shared.seen().hooks.entry(repository).or_default().push(hook);
 }
 
 async fn relay_call(State(shared): State<Arc<Shared>>, request: Request) -> Response {

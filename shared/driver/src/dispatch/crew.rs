@@ -25,6 +25,8 @@ use crate::record::{Stowed, created, notify, state_of, update};
 
 /// Operations created in one transaction.
 const PAGE: usize = 25;
+/// From this many operations in one pool on, they look at their targets less often.
+const CROWD: usize = 10;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Crew {
@@ -135,7 +137,10 @@ impl Crew {
     ) -> Result<Vec<(Identity, std::result::Result<(), String>)>> {
         let pools: Vec<_> = ready.iter().map(|(identity, a)| pool(identity, &a.task)).collect();
         let mut free = self.declare(cx, &pools).await?;
-        let mut orders = Vec::new();
+        let (mut orders, mut sizes) = (Vec::new(), BTreeMap::<String, usize>::new());
+        for pool in self.members.values().map(|member| &member.pool).chain(&pools) {
+            *sizes.entry(pool.clone()).or_default() += 1;
+        }
         let judged = ready.iter().any(|(_, assignment)| assignment.is_judged());
         let laws = match judged && free.values().any(|free| *free > 0) {
             true => policies::binding(cx).await?,
@@ -145,6 +150,9 @@ impl Crew {
             if let Some(free) = free.get_mut(&pool).filter(|free| **free > 0) {
                 *free -= 1;
                 let mut order = order(cx, origin.as_ref(), identity, assignment).await?;
+                if let Ok(order) = &mut order {
+                    order.crowded = sizes.get(&pool).is_some_and(|size| *size >= CROWD);
+                }
                 if let Some(order) = order.as_mut().ok().filter(|_| assignment.is_judged()) {
                     order.charge = policies::charge(
                         &laws,
@@ -328,5 +336,5 @@ async fn order(
         Task::Change(permit) => (OperationId::Apply(token.finish()), permit.terms.mode),
     };
     let (run, identity, task) = (cx.run.clone(), identity.clone(), assignment.task.clone());
-    Ok(Ok(Order { id, run, identity, version, task, mode, charge: None }))
+    Ok(Ok(Order { id, run, identity, version, task, mode, charge: None, crowded: false }))
 }

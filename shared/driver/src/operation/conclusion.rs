@@ -79,17 +79,19 @@ fn reveal_outputs(plan: &mut Plan, outputs: &Outputs) {
 
 impl Stint<'_> {
     pub(super) async fn conclude(&mut self, conclusion: Conclusion) -> Result<()> {
-        conclusion.store(self.platform, &self.order, &mut self.record).await
+        conclusion.store(self.platform, &self.order, &mut self.record, self.written.take()).await
     }
 }
 
 impl Conclusion {
     /// Stores the result, and in one write ends the operation and releases its lock.
+    /// `known` is its instance as it was last written, which spares a read.
     pub(super) async fn store(
         self,
         platform: &Platform,
         order: &Order,
         operation: &mut Leased<Operation>,
+        mut known: Option<Snapshot<InstanceRecord>>,
     ) -> Result<()> {
         let entry = self.entry(order, &operation.state, platform.now());
         let object = match &entry {
@@ -101,8 +103,10 @@ impl Conclusion {
             platform.yield_to_rivals(attempt).await;
             let (mut ending, mut writes, mut woken) = (ending.clone(), Vec::new(), Vec::new());
             if let Some(permit) = order.permit() {
-                let key = names::instance(&order.identity);
-                let mut instance = Snapshot::<InstanceRecord>::read(platform, key).await?;
+                let mut instance = match known.take() {
+                    Some(instance) => instance,
+                    None => Snapshot::read(platform, names::instance(&order.identity)).await?,
+                };
                 let record = &mut instance.value;
                 match (&self.observed, &mut ending) {
                     (Observed::Live(live), Ending::Applied { outputs_changed, plan }) => {

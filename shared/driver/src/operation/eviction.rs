@@ -42,7 +42,7 @@ pub(crate) async fn evict(
         let order = work.order.clone();
         let plan = operation.state.progress().and_then(|it| it.phase.begun()).cloned();
         let conclusion = Conclusion::unobserved(Ending::Failed { cause, plan });
-        return conclusion.store(platform, &order, &mut operation).await;
+        return conclusion.store(platform, &order, &mut operation, None).await;
     }
     // The claim has outlived its operation, as after a restore of part of the table.
     let next = update(platform, &names::instance(identity), |record: &mut InstanceRecord| {

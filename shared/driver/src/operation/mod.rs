@@ -3,6 +3,7 @@
 mod conclusion;
 pub(crate) mod eviction;
 mod judge;
+mod pacing;
 mod ruling;
 mod sources;
 mod stint;
@@ -48,6 +49,9 @@ pub(crate) struct Order {
     pub mode: Mode,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charge: Option<Charge>,
+    /// Whether its run has many more for the same account and region.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub crowded: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,6 +139,9 @@ pub(crate) struct Progress {
     pub note: Option<String>,
     /// Waits in a row, which grow longer.
     pub waits: u32,
+    /// The same, in a crowd.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waited: Option<pacing::Waited>,
     /// Passing faults in a row.
     pub faults: u32,
     /// Set once the engine is done, while the instance is verified.

@@ -9,6 +9,7 @@ use stackhook_domain::report::Wait;
 use stackhook_domain::time::Timestamp;
 
 use super::conclusion::Conclusion;
+use super::pacing::{self, Kind};
 use super::ruling;
 use super::sources::StoredSources;
 use super::verifying::{self, Seen};
@@ -28,7 +29,6 @@ use crate::{Platform, names};
 const IN_PLACE: Duration = Duration::from_secs(5);
 /// An engine's step is not started with less than this left before the function is killed.
 const STEP_TIME: Duration = Duration::from_secs(60);
-const LONGEST_POLL: Duration = Duration::from_secs(15);
 /// A waiter is woken by the one ahead of it. This is for when that message is lost.
 const QUEUE_CHECK: Duration = Duration::from_secs(60);
 /// How long past its deadline an operation may take to clean up.
@@ -55,6 +55,8 @@ pub(super) struct Stint<'a> {
     /// When to stop polling in place.
     until: Timestamp,
     desired: Option<Desired>,
+    /// The instance as this worker last wrote it. A write that rests on it fails if it has changed.
+    pub(super) written: Option<Snapshot<InstanceRecord>>,
 }
 
 impl<'a> Stint<'a> {
@@ -67,7 +69,7 @@ impl<'a> Stint<'a> {
     ) -> Self {
         let platform = &worker.platform;
         let until = (platform.now() + IN_PLACE).min(deadline - STEP_TIME);
-        Self { worker, platform, order, record, until, desired: None }
+        Self { worker, platform, order, record, until, desired: None, written: None }
     }
 
     pub(super) async fn run(mut self) -> Result<()> {
@@ -151,13 +153,24 @@ impl<'a> Stint<'a> {
             deadline: self.platform.now() + self.worker.settings.operation_timeout,
             note: None,
             waits: 0,
+            waited: None,
             faults: 0,
             watch: None,
         }
     }
 
-    pub(super) async fn instance(&self) -> Result<Snapshot<InstanceRecord>> {
-        Snapshot::read(self.platform, names::instance(&self.order.identity)).await
+    async fn instance(&mut self) -> Result<Snapshot<InstanceRecord>> {
+        match self.written.take() {
+            Some(instance) => Ok(instance),
+            None => Snapshot::read(self.platform, names::instance(&self.order.identity)).await,
+        }
+    }
+
+    async fn save_with(&mut self, instance: Snapshot<InstanceRecord>) -> Result<Written> {
+        let write = instance.write(self.platform)?;
+        let written = self.record.save_with(std::slice::from_ref(&write)).await?;
+        self.written = (written == Written::Yes).then(|| instance.after(&write));
+        Ok(written)
     }
 
     async fn take_lock(&mut self, permit: &Permit) -> Result<Flow> {
@@ -176,7 +189,7 @@ impl<'a> Stint<'a> {
             (Stage::Running(Box::new(progress)), Flow::Continue)
         };
         self.set_stage(stage);
-        let written = self.record.save_with(&[instance.write(self.platform)?]).await;
+        let written = self.save_with(instance).await;
         if matches!(written, Ok(Written::Yes)) {
             return Ok(flow);
         }
@@ -232,6 +245,7 @@ impl<'a> Stint<'a> {
                 step.await.map(|step| verifying::after(step, &job, order, progress, platform.now()))
             }
         };
+        let crowd = order.crowded.then(|| Kind::of(order, &progress.phase));
         let Some(progress) = self.progress() else { return Ok(Flow::Continue) };
         let step = match seen {
             Ok(Seen::Step(step)) => step,
@@ -258,12 +272,24 @@ impl<'a> Stint<'a> {
         };
         progress.faults = 0;
         progress.note = None;
+        if !matches!(step, Step::Wait { .. })
+            && let Some((waited, kind)) = progress.waited.take().zip(crowd.clone())
+        {
+            worker.pacing.learn(kind, waited, platform.now());
+        }
         match step {
             Step::Wait { state, after, note } => {
-                let stretched = after.saturating_mul(1 << (progress.waits / 2).min(16));
+                // What has a note is shown to people as it goes.
+                let wait = match crowd.filter(|_| note.is_none()) {
+                    Some(kind) => {
+                        let waited = progress.waited.get_or_insert_default();
+                        worker.pacing.wait(&kind, waited, after, platform.now())
+                    }
+                    None => pacing::alone(after, progress.waits),
+                };
                 (progress.engine, progress.note) = (Some(state), note);
                 progress.waits = progress.waits.saturating_add(1);
-                Ok(self.wait(stretched.min(LONGEST_POLL).max(after)).await)
+                Ok(self.wait(wait).await)
             }
             Step::Act(state) => {
                 (progress.engine, progress.waits) = (Some(state), 0);
@@ -315,7 +341,8 @@ impl<'a> Stint<'a> {
                 return Some(Ending::Stopped);
             }
             Phase::Executing(plan) if signal == Some(Signal::Cancel) => {
-                (progress.phase, progress.waits) = (Phase::Cancelling(plan.clone()), 0);
+                progress.phase = Phase::Cancelling(plan.clone());
+                (progress.waits, progress.waited) = (0, None);
             }
             _ => {}
         }
@@ -375,8 +402,8 @@ impl<'a> Stint<'a> {
     }
 
     async fn try_to_begin(&mut self, plan: &Plan, permit: &Permit) -> Result<Written> {
-        let freezes = self.platform.freezes(self.order.run.repo());
-        let (mut instance, freezes) = futures::try_join!(self.instance(), freezes)?;
+        let (platform, repo) = (self.platform, self.order.run.repo().clone());
+        let (mut instance, freezes) = futures::try_join!(self.instance(), platform.freezes(&repo))?;
         let freeze = freezes.of(&self.order.version.instance).filter(|_| !permit.terms.urgent);
         let frozen = freeze.map(|freeze| Ending::Deferred(Wait::Freeze(freeze.reason.clone())));
         // A hold or a freeze may have come or gone while the plan was made.
@@ -386,6 +413,6 @@ impl<'a> Stint<'a> {
         }
         judge::begin(&mut instance.value, &self.order, permit);
         self.set_phase(Phase::Executing(plan.clone()));
-        self.record.save_with(&[instance.write(self.platform)?]).await
+        self.save_with(instance).await
     }
 }

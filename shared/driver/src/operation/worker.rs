@@ -8,6 +8,7 @@ use stackhook_domain::policy::Evaluator;
 use stackhook_domain::time::Timestamp;
 use tracing::Instrument as _;
 
+use super::pacing::Pacing;
 use super::stint::Stint;
 use super::{KEPT, Operation};
 use crate::error::{Error, Result};
@@ -30,6 +31,7 @@ pub struct Worker {
     pub(super) engines: Vec<Box<dyn Engine>>,
     pub(super) settings: WorkerSettings,
     pub(super) cache: Cache,
+    pub(super) pacing: Pacing,
     pub(super) monitor: Option<Box<dyn Monitor>>,
     pub(super) evaluator: Option<Box<dyn Evaluator>>,
 }
@@ -46,6 +48,7 @@ impl Worker {
             engines,
             settings,
             cache: Cache::default(),
+            pacing: Pacing::default(),
             monitor: None,
             evaluator: None,
         }

@@ -93,6 +93,11 @@ pub trait Objects: Send + Sync {
     /// Stores the object.
     async fn put(&self, name: &str, content: Arc<[u8]>) -> Result<(), StoreError>;
 
+    /// Stores an object that only [`Objects::get`] reads, so that it may be compressed.
+    async fn put_compact(&self, name: &str, content: Arc<[u8]>) -> Result<(), StoreError> {
+        self.put(name, content).await
+    }
+
     /// Stores the object unless there is one of that name, which then stays as it is.
     async fn create(&self, name: &str, content: Arc<[u8]>) -> Result<(), StoreError>;
 

@@ -110,7 +110,7 @@ impl<T: Serialize + DeserializeOwned + Sync> Stowed<T> {
             return Ok(Self { place: Place::Inline(json), kind: PhantomData });
         }
         let name = name(json.get());
-        put_object(platform, &name, &json).await?;
+        platform.objects.put_compact(&name, encode(&name, &json)?.into_bytes().into()).await?;
         Ok(Self { place: Place::Object(name), kind: PhantomData })
     }
 
@@ -182,6 +182,11 @@ impl<T: Serialize + DeserializeOwned + Default + PartialEq> Snapshot<T> {
             Some(Item { revision: platform.clock.random(), body, due: None, expires: None })
         };
         Ok(Write { key: self.key.clone(), expect: self.revision, item })
+    }
+
+    /// The item as its `write` has left it.
+    pub(crate) fn after(self, write: &Write) -> Self {
+        Self { revision: write.item.as_ref().map(|item| item.revision), ..self }
     }
 }
 

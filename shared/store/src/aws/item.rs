@@ -58,6 +58,10 @@ pub(super) fn decode_key(attributes: &mut Attributes) -> Result<Key, StoreError>
 
 pub(super) fn decode(mut attributes: Attributes) -> Result<(Key, Item), StoreError> {
     let key = decode_key(&mut attributes)?;
+    decode_rest(&key, attributes).map(|item| (key, item))
+}
+
+pub(super) fn decode_rest(key: &Key, mut attributes: Attributes) -> Result<Item, StoreError> {
     let body = take_text(&mut attributes, "body");
     let number = |name: &str| attributes.get(name)?.as_n().ok()?.parse::<u64>().ok();
     let (Some(revision), Some(body)) = (number("revision"), body) else {
@@ -67,5 +71,5 @@ pub(super) fn decode(mut attributes: Attributes) -> Result<(Key, Item), StoreErr
         )));
     };
     let expires = number("expires_at").map(|seconds| Timestamp(seconds.saturating_mul(1000)));
-    Ok((key, Item { revision, body, due: number("due_at").map(Timestamp), expires }))
+    Ok(Item { revision, body, due: number("due_at").map(Timestamp), expires })
 }

@@ -1,6 +1,7 @@
 //! DynamoDB, S3 and SQS.
 
 mod calls;
+mod gathering;
 mod item;
 mod objects;
 mod queue;

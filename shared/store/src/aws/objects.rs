@@ -1,5 +1,6 @@
 //! The objects on S3.
 
+use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,8 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::operation::get_object::GetObjectError;
 use bytes::Bytes;
+use flate2::Compression;
+use flate2::bufread::{GzDecoder, GzEncoder};
 use stackhook_driver::ports::store::{Objects, StoreError};
 
 use super::calls::{Backoff, bounded, failure};
@@ -21,6 +24,9 @@ const TRANSFER: Duration = Duration::from_secs(15);
 /// The time to store a larger one, up to the 250 MB that sources may have.
 const LARGE_TRANSFER: Duration = Duration::from_secs(60);
 const LARGE_BYTES: usize = 100 << 20;
+/// Less than this is not worth compressing.
+const COMPRESSED_FROM: usize = 16 << 10;
+const GZIP: &str = "gzip";
 
 /// An S3 bucket. Its readers need `s3:ListBucket`, or a missing object reads as a refusal.
 #[derive(Clone, Debug)]
@@ -39,6 +45,12 @@ impl S3Objects {
         format!("{verb} {}", self.address(name))
     }
 
+    fn whole(&self, name: &str, mut content: impl Read) -> Result<Vec<u8>, StoreError> {
+        let mut whole = Vec::new();
+        let read = content.read_to_end(&mut whole).map(|_| whole);
+        read.map_err(|error| StoreError(format!("{} is damaged: {error}", self.address(name))))
+    }
+
     /// `range` is the value of the `Range` header.
     async fn download(
         &self,
@@ -49,8 +61,8 @@ impl S3Objects {
         let mut backoff = Backoff::new();
         loop {
             let get = self.client.get_object().bucket(&self.bucket).key(name);
-            let body = match get.set_range(range.clone()).send().await {
-                Ok(object) => object.body,
+            let (encoding, body) = match get.set_range(range.clone()).send().await {
+                Ok(object) => (object.content_encoding, object.body),
                 Err(e) if e.as_service_error().is_some_and(GetObjectError::is_no_such_key) => {
                     return Ok(None);
                 }
@@ -62,6 +74,10 @@ impl S3Objects {
             };
             // The SDK's time-outs and retries end with the headers.
             let cause = match tokio::time::timeout(TRANSFER, body.collect()).await {
+                Ok(Ok(content)) if encoding.as_deref() == Some(GZIP) => {
+                    let content = content.into_bytes();
+                    return Ok(Some(self.whole(name, GzDecoder::new(&*content))?.into()));
+                }
                 Ok(Ok(content)) => return Ok(Some(Arc::from(&*content.into_bytes()))),
                 Ok(Err(error)) => error.to_string(),
                 Err(error) => error.to_string(),
@@ -102,6 +118,17 @@ impl Objects for S3Objects {
                 put.config_override(aws_sdk_s3::Config::builder().timeout_config(timeouts.build()));
         }
         let answer = put.send().await;
+        answer.map(drop).map_err(|error| failure(&self.doing("write", name), &error))
+    }
+
+    async fn put_compact(&self, name: &str, content: Arc<[u8]>) -> Result<(), StoreError> {
+        if content.len() < COMPRESSED_FROM {
+            return self.put(name, content).await;
+        }
+        rules::check_object_name(name)?;
+        let body = self.whole(name, GzEncoder::new(&*content, Compression::new(2)))?;
+        let put = self.client.put_object().bucket(&self.bucket).key(name).content_encoding(GZIP);
+        let answer = put.body(body.into()).send().await;
         answer.map(drop).map_err(|error| failure(&self.doing("write", name), &error))
     }
 

@@ -1,6 +1,7 @@
 //! The queues on SQS.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
@@ -10,21 +11,24 @@ use futures::{StreamExt as _, stream};
 use stackhook_driver::ports::store::{Delivery, Lane, Queue, StoreError};
 
 use super::calls::{Backoff, CONCURRENCY, SMALL_CALL, bounded, failure};
+use super::gathering::Gathering;
 use crate::rules;
 
 const MAX_BATCH: usize = 10;
 
 /// Standard SQS queues, one per lane.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct SqsQueue {
     client: Client,
     urls: BTreeMap<Lane, String>,
+    sends: Arc<Gathering<Letter, Result<(), StoreError>>>,
 }
 
 impl SqsQueue {
     /// The queues at `urls`. Sending to a lane that is not among them is an error.
     pub fn new(config: &SdkConfig, urls: impl IntoIterator<Item = (Lane, String)>) -> Self {
-        Self { client: Client::new(&bounded(config, SMALL_CALL)), urls: urls.into_iter().collect() }
+        let client = Client::new(&bounded(config, SMALL_CALL));
+        Self { client, urls: urls.into_iter().collect(), sends: Gathering::new() }
     }
 
     /// Sends one batch, and again those of its entries that SQS failed to take.
@@ -48,12 +52,9 @@ impl SqsQueue {
             backoff.pause(error).await?;
         }
     }
-}
 
-#[async_trait]
-impl Queue for SqsQueue {
-    async fn send(&self, deliveries: &[Delivery]) -> Result<(), StoreError> {
-        let sends: Vec<_> = batches(deliveries)?
+    async fn send_all(self, letters: Vec<Letter>) -> Result<(), StoreError> {
+        let sends: Vec<_> = batches(letters)?
             .into_iter()
             .map(|(lane, entries)| self.send_batch(lane, entries))
             .collect();
@@ -63,21 +64,44 @@ impl Queue for SqsQueue {
     }
 }
 
-/// Packs messages into as few calls as SQS's limits allow.
-fn batches(deliveries: &[Delivery]) -> Result<Vec<(Lane, Vec<Entry>)>, StoreError> {
-    let (mut full, mut open) = (Vec::new(), BTreeMap::<Lane, Vec<Entry>>::new());
-    for Delivery { lane, message, delay } in deliveries {
+#[async_trait]
+impl Queue for SqsQueue {
+    async fn send(&self, deliveries: &[Delivery]) -> Result<(), StoreError> {
+        let letters = deliveries.iter().map(Letter::of).collect::<Result<Vec<_>, _>>()?;
+        let queue = self.clone();
+        self.sends.ask(letters, move |letters| queue.send_all(letters)).await
+    }
+}
+
+/// A delivery as SQS takes it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Letter {
+    lane: Lane,
+    body: String,
+    delay: Option<i32>,
+}
+
+impl Letter {
+    fn of(Delivery { lane, message, delay }: &Delivery) -> Result<Self, StoreError> {
         let body = message.encode();
         rules::check_message(&body)?;
-        let batch = open.entry(*lane).or_default();
+        Ok(Self { lane: *lane, body, delay: i32::try_from(rules::delay_seconds(*delay)).ok() })
+    }
+}
+
+/// Packs messages into as few calls as SQS's limits allow. They are hints, so equal ones go once.
+fn batches(mut letters: Vec<Letter>) -> Result<Vec<(Lane, Vec<Entry>)>, StoreError> {
+    let mut seen = BTreeSet::new();
+    letters.retain(|letter| seen.insert(letter.clone()));
+    let (mut full, mut open) = (Vec::new(), BTreeMap::<Lane, Vec<Entry>>::new());
+    for Letter { lane, body, delay } in letters {
+        let batch = open.entry(lane).or_default();
         let size: usize = batch.iter().map(|entry| entry.message_body.len()).sum();
         if batch.len() == MAX_BATCH || size + body.len() > rules::MAX_MESSAGE {
-            full.push((*lane, std::mem::take(batch)));
+            full.push((lane, std::mem::take(batch)));
         }
-        let entry = Entry::builder()
-            .id(batch.len().to_string())
-            .message_body(body)
-            .set_delay_seconds(i32::try_from(rules::delay_seconds(*delay)).ok());
+        let entry =
+            Entry::builder().id(batch.len().to_string()).message_body(body).set_delay_seconds(delay);
         batch.push(entry.build().map_err(|error| StoreError(error.to_string()))?);
     }
     full.extend(open);

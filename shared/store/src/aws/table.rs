@@ -1,6 +1,7 @@
 //! The table on DynamoDB.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
@@ -12,22 +13,41 @@ use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::store::{Item, Key, StoreError, Table, Write, Written};
 
 use super::calls::{Backoff, CONCURRENCY, SMALL_CALL, bounded, failure};
+use super::gathering::Gathering;
 use super::item::{self, Attributes, DUE_SHARDS, number, text};
 use crate::rules;
 
 const MAX_BATCH_READS: usize = 100;
 
+/// A damaged item fails only those who asked for it.
+type Found = Result<Arc<BTreeMap<Key, Result<Item, StoreError>>>, StoreError>;
+
 /// A DynamoDB table with the keys `pk` and `sk`, and the index `due`.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct DynamoTable {
     pub(super) client: Client,
     pub(super) name: String,
+    reads: Arc<Gathering<Key, Found>>,
 }
 
 impl DynamoTable {
     /// The table called `name`.
     pub fn new(config: &SdkConfig, name: impl Into<String>) -> Self {
-        Self { client: Client::new(&bounded(config, SMALL_CALL)), name: name.into() }
+        let client = Client::new(&bounded(config, SMALL_CALL));
+        Self { client, name: name.into(), reads: Gathering::new() }
+    }
+
+    async fn get_all(self, keys: Vec<Key>) -> Found {
+        let distinct: Vec<&Key> = keys.iter().collect::<BTreeSet<_>>().into_iter().collect();
+        let reads: Vec<_> =
+            distinct.chunks(MAX_BATCH_READS).map(|batch| self.get_batch(batch)).collect();
+        let found = stream::iter(reads).buffer_unordered(CONCURRENCY).try_concat().await?;
+        let decode = |mut attributes| {
+            let key = item::decode_key(&mut attributes)?;
+            let item = item::decode_rest(&key, attributes);
+            Ok((key, item))
+        };
+        found.into_iter().map(decode).collect::<Result<_, _>>().map(Arc::new)
     }
 
     /// Reads up to [`MAX_BATCH_READS`] different keys.
@@ -69,12 +89,10 @@ impl DynamoTable {
 impl Table for DynamoTable {
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>, StoreError> {
         keys.iter().try_for_each(rules::check_key)?;
-        let distinct: Vec<&Key> = keys.iter().collect::<BTreeSet<_>>().into_iter().collect();
-        let reads: Vec<_> =
-            distinct.chunks(MAX_BATCH_READS).map(|batch| self.get_batch(batch)).collect();
-        let found = stream::iter(reads).buffer_unordered(CONCURRENCY).try_concat().await?;
-        let found = found.into_iter().map(item::decode).collect::<Result<BTreeMap<_, _>, _>>()?;
-        Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
+        let table = self.clone();
+        let found = self.reads.ask(keys.to_vec(), move |keys| table.get_all(keys)).await?;
+        let item = |key| found.get(key).cloned().transpose();
+        keys.iter().map(item).collect()
     }
 
     async fn list(&self, partition: &str) -> Result<Vec<(Key, Item)>, StoreError> {

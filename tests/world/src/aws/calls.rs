@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::lock;
+use super::wire::Answer;
 
 /// A world that runs for days forgets its oldest calls.
 const KEPT_CALLS: usize = 500_000;
@@ -33,6 +34,12 @@ pub struct Call {
     pub resource: Option<String>,
     /// The HTTP status of the answer; `None` while it is under way, or if the answer was lost.
     pub status: Option<u16>,
+    /// The size of the request's body.
+    pub sent: usize,
+    /// The size of the answer's.
+    pub received: usize,
+    /// Whether it was turned away for its rate.
+    pub throttled: bool,
 }
 
 /// Selects calls. The default selects all of them.
@@ -133,12 +140,13 @@ impl CallLog {
         Mark(kept.forgotten + kept.calls.len() - 1)
     }
 
-    pub(super) fn end(&self, place: Mark, status: u16) {
+    pub(super) fn end(&self, place: Mark, answer: &Answer, throttled: bool) {
         let mut kept = lock(&self.0);
         if let Some(call) =
             place.0.checked_sub(kept.forgotten).and_then(|index| kept.calls.get_mut(index))
         {
-            call.status = Some(status);
+            call.status = Some(answer.status.as_u16());
+            (call.received, call.throttled) = (answer.body.len(), throttled);
         }
     }
 

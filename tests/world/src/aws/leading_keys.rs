@@ -12,6 +12,7 @@ use super::wire::{Answer, Request};
 use crate::tools::checkout;
 
 const ROLES: &str = "infra/function-roles.yaml";
+const READS: [&str; 3] = ["GetItem", "BatchGetItem", "Query"];
 
 /// For each function whose role has the condition, the partitions that it may reach.
 pub(super) struct LeadingKeys(BTreeMap<String, Vec<Reach>>);
@@ -19,21 +20,24 @@ pub(super) struct LeadingKeys(BTreeMap<String, Vec<Reach>>);
 struct Reach {
     /// How the partition keys start.
     start: String,
-    /// The one action that is allowed there, if its statement lists no more.
-    only: Option<String>,
+    /// Whether its statement allows nothing but reads.
+    read_only: bool,
 }
 
 impl Reach {
     fn all_of(statement: &Node) -> Option<Vec<Self>> {
         let condition = statement.get("Condition")?.get("ForAllValues:StringLike")?;
         let patterns = condition.get("dynamodb:LeadingKeys")?.as_list()?;
-        let only = statement.get("Action")?.as_str().and_then(|it| it.strip_prefix("dynamodb:"));
+        let actions = statement.get("Action")?;
+        let actions = actions.as_list().unwrap_or(std::slice::from_ref(actions));
+        let mut actions = actions.iter().filter_map(|it| it.as_str()?.strip_prefix("dynamodb:"));
+        let read_only = actions.all(|action| READS.contains(&action));
         let starts = patterns.iter().filter_map(|pattern| pattern.as_str()?.strip_suffix('*'));
-        Some(starts.map(|start| Self { start: start.into(), only: only.map(Into::into) }).collect())
+        Some(starts.map(|start| Self { start: start.into(), read_only }).collect())
     }
 
     fn allows(&self, action: &str, key: &str) -> bool {
-        key.starts_with(&self.start) && self.only.as_ref().is_none_or(|only| only == action)
+        key.starts_with(&self.start) && (!self.read_only || READS.contains(&action))
     }
 }
 

@@ -170,10 +170,15 @@ impl Proxy {
                 request.resource(service)
             },
             status: None,
+            sent: request.body.len(),
+            received: 0,
+            throttled: false,
         };
         let place = self.calls.begin(call.clone());
         let protocol = request.protocol(service);
-        let answer = match self.faults.effect_on(&call, &request.body) {
+        let effect = self.faults.effect_on(&call, &request.body);
+        let throttled = matches!(effect, Some(Effect::Throttle | Effect::RateLimit(_)));
+        let answer = match effect {
             None => self.carry_out(&scope, &call, request).await,
             Some(Effect::Throttle | Effect::RateLimit(_)) => faults::throttled(protocol, service),
             Some(Effect::Fail { status, code }) => {
@@ -188,7 +193,7 @@ impl Proxy {
                 bail!("the answer is lost on purpose");
             }
         };
-        self.calls.end(place, answer.status.as_u16());
+        self.calls.end(place, &answer, throttled);
         Ok(answer)
     }
 

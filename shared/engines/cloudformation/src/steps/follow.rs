@@ -18,6 +18,8 @@ use crate::decide::unquotable::Unquotable;
 
 /// How often an unmoved stack is taken for a stale read before its events are asked.
 const STALE_READS: u32 = 2;
+/// A deployment that touches no resource ends at once.
+const FIRST_LOOK: Duration = Duration::from_millis(50);
 /// How deep a failure is followed into nested stacks.
 const DEEPEST_NESTING: usize = 8;
 
@@ -312,7 +314,8 @@ impl Work<'_> {
 }
 
 fn watch(task: Task) -> Step {
-    poll(State::Following(Watch { task, began: seconds_now(), looks: 0, interrupted: None }))
+    let watch = Watch { task, began: seconds_now(), looks: 0, interrupted: None };
+    Step::Wait { state: State::Following(watch).stored(), after: FIRST_LOOK, note: None }
 }
 
 fn seconds_now() -> u64 {

@@ -102,6 +102,22 @@ async fn one_key_costs_one_plain_consistent_call() -> Result<()> {
 }
 
 #[tokio::test]
+async fn operations_that_read_or_wake_together_share_a_call_but_not_a_damaged_item() -> Result<()> {
+    let items = json!({"Responses": {"store": [stored("a", 1), stored_key("damaged")]}});
+    let script = Script::serve([ok(items), ok(json!({}))]).await?;
+    let (table, queue) = (script.table(), script.queue());
+    let [a, b, damaged] = ["a", "b", "damaged"].map(|name| [key("plan#a", name)]);
+    let (a, b, damaged) = tokio::join!(table.get(&a), table.get(&b), table.get(&damaged));
+    assert_eq!((a?, b?, damaged.is_err()), (vec![Some(item(1))], vec![None], true));
+
+    let [one, other] = [1, 2].map(|name| [wake(name, Duration::ZERO)]);
+    tokio::try_join!(queue.send(&one), queue.send(&other), queue.send(&one))?;
+    assert_eq!(script.actions(), ["BatchGetItem", "SendMessageBatch"]);
+    assert_eq!(script.asked("/Entries")[1].as_array().map(Vec::len), Some(2));
+    Ok(())
+}
+
+#[tokio::test]
 async fn unprocessed_keys_are_asked_for_again_and_never_read_as_absent() -> Result<()> {
     let keys = [key("plan#a", "a"), key("plan#a", "b")];
     let left = json!({"store": {"Keys": [stored_key("a")]}});

@@ -146,6 +146,11 @@ pub async fn objects(objects: &dyn Objects) -> Result<()> {
         }
         assert!(objects.get(name).await? == Some(content));
     }
+    for size in [10, 1_000_000] {
+        let content: Arc<[u8]> = (0..=255).cycle().take(size).collect();
+        objects.put_compact(name, content.clone()).await?;
+        assert!(objects.get(name).await? == Some(content));
+    }
     for _ in 0..2 {
         objects.delete(name).await?;
         assert_eq!(objects.get(name).await?, None);

@@ -55,7 +55,7 @@ impl Exchange<'_> {
         let set = self.record.change_sets.iter_mut().find(|set| set.id() == id);
         let set = set.ok_or_else(|| Refusal::no_change_set(&id))?;
         let mut summary = set.summary.clone();
-        if set.root().is_some() && set.reads < self.rules.pending_reads {
+        if set.is_pending(self.rules.pending_reads) {
             let status = if set.reads == 0 { "CREATE_PENDING" } else { "CREATE_IN_PROGRESS" };
             set.reads += 1;
             set_status(&mut summary, status, "UNAVAILABLE", "");

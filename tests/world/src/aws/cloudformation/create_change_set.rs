@@ -1,6 +1,7 @@
 //! `CreateChangeSet`. The emulator validates and transforms; the changes are worked out here.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use bytes::Bytes;
 use hyper::Method;
@@ -225,6 +226,7 @@ impl Exchange<'_> {
         }
         let Difference { changes, disturbed_exports, .. } = difference;
         let root = Root {
+            ready: Instant::now() + self.rules.change_set_time,
             request,
             settings,
             needs_update_stack: saw_no_change,

@@ -50,6 +50,7 @@ impl Exchange<'_> {
         {
             check_name(field, self.request.get(field), "[a-zA-Z0-9]", char::is_ascii_alphanumeric)?;
         }
+        self.finish_due().await?;
         match self.request.get("Action") {
             "CreateChangeSet" => self.create_change_set().await,
             "DescribeChangeSet" => self.describe_change_set().await,

@@ -1,5 +1,7 @@
 //! `ExecuteChangeSet`, and the failures that AWS meets only while executing.
 
+use std::time::{Duration, Instant};
+
 use super::change::Change;
 use super::emulator::{As, Outcome, Refusal};
 use super::exchange::Exchange;
@@ -7,7 +9,7 @@ use super::form::Form;
 use super::record::{Root, Running, unique};
 use super::stack_policy;
 use super::stacks::check_rollback_is_off;
-use super::status::IN_REVIEW;
+use super::status::{IN_REVIEW, is_busy};
 use super::xml::Xml;
 
 /// Starts the token that marks the events of an operation whose caller gave none.
@@ -27,7 +29,7 @@ impl Exchange<'_> {
         };
         self.check_token_is_new()?;
         let id = set.id().to_owned();
-        let pending = set.reads < self.rules.pending_reads;
+        let pending = set.is_pending(self.rules.pending_reads);
         let Some(root) = set.root().filter(|_| set.execution() == "AVAILABLE" && !pending) else {
             let status = match (pending, set.summary.get("Status")) {
                 (true, _) => "status of [CREATE_IN_PROGRESS]".to_owned(),
@@ -50,8 +52,9 @@ impl Exchange<'_> {
 
         // Only a plain execution can go to the emulator as the caller made it.
         let repairs = root.repairs.clone();
+        let takes_time = !self.rules.deployment_time.is_zero();
         let deferred =
-            self.rules.hold || obstacle.is_some() || root.needs_update_stack || !repairs.is_empty();
+            self.rules.hold || takes_time || obstacle.is_some() || root.needs_update_stack || !repairs.is_empty();
         if deferred {
             self.authorise().await?;
         } else {
@@ -76,6 +79,9 @@ impl Exchange<'_> {
             match obstacle {
                 Some(obstacle) => self.fail(obstacle, &token),
                 None if self.rules.hold => {}
+                None if takes_time => {
+                    self.record.due = Some(Instant::now() + self.rules.deployment_time);
+                }
                 None => self.start_held().await?,
             }
         }
@@ -110,6 +116,18 @@ impl Exchange<'_> {
         call.set("StackName", &self.name);
         call.set("ClientRequestToken", token);
         call
+    }
+
+    /// Ends an execution whose time is up, before the caller looks.
+    pub(super) async fn finish_due(&mut self) -> Outcome<()> {
+        if self.record.due.take_if(|due| *due <= Instant::now()).is_some() {
+            self.start_held().await?;
+            let is_running = |stack: Xml| is_busy(stack.get("StackStatus"));
+            while self.emulator.stack(&self.name).await?.is_some_and(is_running) {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        }
+        Ok(())
     }
 
     /// Lets the emulator carry out the execution that was accepted earlier.

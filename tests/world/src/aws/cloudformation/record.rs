@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
+use std::time::Instant;
 
 use super::change::Change;
 use super::drift::Drifted;
@@ -32,6 +33,8 @@ pub(super) struct Record {
     pub events: Vec<Xml>,
     /// How many more reads get this old description.
     pub stale: Option<(u32, Xml)>,
+    /// When the held execution has taken its time.
+    pub due: Option<Instant>,
     /// How often each drift detection has been read.
     pub detection_reads: BTreeMap<String, u32>,
     /// The ids of the deleted stacks that had this name.
@@ -77,6 +80,8 @@ pub(super) enum Origin {
 }
 
 pub(super) struct Root {
+    /// When it has taken its time to be made.
+    pub ready: Instant,
     /// The request as the emulator got it.
     pub request: Form,
     pub settings: Settings,
@@ -102,6 +107,10 @@ impl ChangeSet {
             Origin::Root(root) => Some(root),
             Origin::Nested { .. } => None,
         }
+    }
+
+    pub(super) fn is_pending(&self, pending_reads: u32) -> bool {
+        self.root().is_some_and(|root| self.reads < pending_reads || Instant::now() < root.ready)
     }
 
     pub(super) fn root_id(&self) -> &str {

@@ -1,5 +1,7 @@
 //! How the stand-in treats the stacks under a name prefix.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 /// The ways in which CloudFormation may behave, for a test to choose from.
@@ -22,6 +24,10 @@ pub struct StackRules {
     pub hold: bool,
     /// `DeleteStack` ends in `DELETE_FAILED`, unless it retains resources or forces the deletion.
     pub fail_deletes: bool,
+    /// How long a change set takes to be made.
+    pub change_set_time: Duration,
+    /// How long it takes to be executed.
+    pub deployment_time: Duration,
 }
 
 impl Default for StackRules {
@@ -35,6 +41,8 @@ impl Default for StackRules {
             fail_nested_plans: false,
             hold: false,
             fail_deletes: false,
+            change_set_time: Duration::ZERO,
+            deployment_time: Duration::ZERO,
         }
     }
 }
