@@ -100,8 +100,10 @@ fn batches(mut letters: Vec<Letter>) -> Result<Vec<(Lane, Vec<Entry>)>, StoreErr
         if batch.len() == MAX_BATCH || size + body.len() > rules::MAX_MESSAGE {
             full.push((lane, std::mem::take(batch)));
         }
-        let entry =
-            Entry::builder().id(batch.len().to_string()).message_body(body).set_delay_seconds(delay);
+        let entry = Entry::builder()
+            .id(batch.len().to_string())
+            .message_body(body)
+            .set_delay_seconds(delay);
         batch.push(entry.build().map_err(|error| StoreError(error.to_string()))?);
     }
     full.extend(open);

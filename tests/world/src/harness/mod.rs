@@ -23,6 +23,7 @@ mod repo;
 mod request;
 pub mod samples;
 mod status;
+pub mod tenants;
 mod wait;
 mod world;
 

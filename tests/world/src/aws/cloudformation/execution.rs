@@ -53,8 +53,11 @@ impl Exchange<'_> {
         // Only a plain execution can go to the emulator as the caller made it.
         let repairs = root.repairs.clone();
         let takes_time = !self.rules.deployment_time.is_zero();
-        let deferred =
-            self.rules.hold || takes_time || obstacle.is_some() || root.needs_update_stack || !repairs.is_empty();
+        let deferred = self.rules.hold
+            || takes_time
+            || obstacle.is_some()
+            || root.needs_update_stack
+            || !repairs.is_empty();
         if deferred {
             self.authorise().await?;
         } else {

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use stackhook_world::harness::{ForgeKind, MAIN, World, WorldOptions};
 
+use super::memory::peak_megabytes;
 use super::print_against_aim;
-use super::webhook::peak_memory;
 
 const BYTES: usize = 200 << 20;
 const CONFIG: &str = "\
@@ -84,14 +84,4 @@ fn fill(folder: &Path, files: usize) -> Result<()> {
         fs::write(folder.join(number.to_string()), &content)?;
     }
     Ok(())
-}
-
-/// The highest of this world's processes for `function`. The emulator keeps them alive.
-fn peak_megabytes(world: &World, function: &str) -> Result<u64> {
-    let binary = world.description().logs.join(format!("stackhook-{function}"));
-    let peaks = fs::read_dir("/proc")?.flatten().filter_map(|process| {
-        let is_ours = fs::read_link(process.path().join("exe")).ok()? == binary;
-        peak_memory(process.file_name().to_str().filter(|_| is_ours)?.parse().ok()?).ok()
-    });
-    Ok(peaks.max().with_context(|| format!("no process runs {}", binary.display()))? >> 10)
 }

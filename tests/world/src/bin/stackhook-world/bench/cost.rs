@@ -4,9 +4,20 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use stackhook_world::aws::{Call, CallFilter};
-use stackhook_world::harness::{Files, PLAN, Request, State, World};
+use stackhook_world::aws::{Call, CallFilter, StackRules};
+use stackhook_world::harness::samples::{CONFIG, queue};
+use stackhook_world::harness::{Files, ForgeKind, PLAN, Repo, Request, State, World, WorldOptions};
 use stackhook_world::ministack::KEY;
+
+/// A world on Gitea whose functions have run once. Its stand-in serves no stale reads, which only
+/// cost those who check what they read.
+pub async fn warm_world() -> Result<World> {
+    let world = World::start(WorldOptions::new(ForgeKind::Gitea)).await?;
+    world.proxy()?.set_rules("", StackRules { stale_reads: 0, ..StackRules::default() }).await?;
+    let repo = world.repository("warm").await?;
+    repo.deploy(&[("stackhook.yaml", CONFIG), ("queue.yaml", &queue(30))]).await?;
+    Ok(world.with_patience(Duration::from_secs(3600)))
+}
 
 pub struct Cost {
     pub time: Duration,
@@ -37,6 +48,19 @@ impl Cost {
         Ok(Self { time, aws, forge: world.forge_calls().await?.split_off(earlier) })
     }
 
+    /// From the arrival of the hook for `push`, which gives its commit, until the status is green.
+    pub async fn of_push(repo: &Repo, push: impl Future<Output = Result<String>>) -> Result<Self> {
+        let mut time = Duration::ZERO;
+        let finish = async |commit: String| {
+            repo.applied(&commit).await?;
+            let green = jiff::Timestamp::now();
+            time = green.duration_since(repo.hook_for(&commit).await?.at).try_into()?;
+            Ok(())
+        };
+        let cost = Self::of(repo.world(), async || push.await, finish).await?;
+        Ok(Self { time, ..cost })
+    }
+
     /// From a push to a request until its status has ended and its comment shows `new_value`.
     pub async fn of_plan(request: &Request, files: Files<'_>, new_value: u32) -> Result<Self> {
         let repo = request.repo();
@@ -65,12 +89,23 @@ impl Cost {
 
     /// Such as `41 AWS calls (dynamodb 30, s3 11), 7 forge calls`.
     pub fn calls(&self) -> String {
-        let mut by_service = BTreeMap::<&str, usize>::new();
-        for call in &self.aws {
-            *by_service.entry(&call.service).or_default() += 1;
-        }
-        let services: Vec<_> = by_service.iter().map(|(name, n)| format!("{name} {n}")).collect();
         let (aws, forge) = (self.aws.len(), self.forge.len());
-        format!("{aws} AWS calls ({}), {forge} forge calls", services.join(", "))
+        format!("{aws} AWS calls ({}), {forge} forge calls", self.tally(|it| it.service.clone()))
+    }
+
+    /// Such as `applier GetItem 2, dispatch PutItem 5`.
+    pub fn actions(&self) -> String {
+        self.tally(|call| {
+            let function = call.function.as_deref().unwrap_or_default();
+            if call.throttled { "throttled".into() } else { format!("{function} {}", call.action) }
+        })
+    }
+
+    fn tally(&self, name: impl Fn(&Call) -> String) -> String {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for call in &self.aws {
+            *counts.entry(name(call)).or_default() += 1;
+        }
+        counts.iter().map(|(name, n)| format!("{name} {n}")).collect::<Vec<_>>().join(", ")
     }
 }

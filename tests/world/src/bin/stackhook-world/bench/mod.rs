@@ -3,11 +3,16 @@
 mod bundle;
 mod check;
 mod cost;
+mod delays;
 mod forges;
+mod hooks;
+mod idle;
 mod job;
 mod limits;
+mod memory;
 mod one_stack;
-mod tenants;
+mod peers;
+mod scale;
 mod webhook;
 
 use anyhow::Result;
@@ -20,8 +25,16 @@ pub enum Part {
     OneStack,
     /// The webhook's start time and memory
     Webhook,
-    /// A shared stack with 50 and with 500 tenants
-    Tenants,
+    /// A shared stack with 50 and with 500 tenants, against Sceptre and the floor
+    Peers,
+    /// The same with up to 5,000 tenants: time, calls and memory
+    Scale,
+    /// 500 tenants with the delays and the rate limit of the real CloudFormation
+    Delays,
+    /// 100 hooks a second
+    Hooks,
+    /// The monthly cost of an idle installation
+    Idle,
     /// Calls to each forge, among 50 and among 5,000 stacks
     Forges,
     /// The time and memory that it takes to refuse input past each limit
@@ -38,12 +51,15 @@ pub async fn run(parts: &[Part]) -> Result<()> {
     let build = if cfg!(debug_assertions) { "Debug" } else { "Release" };
     let cores = std::thread::available_parallelism()?;
     println!("{build} build, on {cores} cores that also run the emulator and the forge.");
-    println!("Times run from the moment the forge has accepted the push or the merge.");
     for part in if parts.is_empty() { Part::value_variants() } else { parts } {
         match part {
             Part::OneStack => one_stack::run().await?,
             Part::Webhook => webhook::run().await?,
-            Part::Tenants => tenants::run().await?,
+            Part::Peers => peers::run().await?,
+            Part::Scale => scale::run().await?,
+            Part::Delays => delays::run().await?,
+            Part::Hooks => hooks::run().await?,
+            Part::Idle => idle::run().await?,
             Part::Limits => limits::run().await?,
             Part::Bundle => bundle::run().await?,
             Part::Job => job::run().await?,
@@ -52,6 +68,12 @@ pub async fn run(parts: &[Part]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// How many runs a median is of. `ROUNDS=1` is for a quick look.
+fn rounds() -> usize {
+    let chosen = std::env::var("ROUNDS").ok().and_then(|rounds| rounds.parse().ok());
+    chosen.unwrap_or(5).max(1)
 }
 
 /// Prints a figure beside its aim, and says so when it misses.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use stackhook_world::harness::samples::{CONFIG, queue};
+use stackhook_world::harness::tenants::besides_waiting;
 use stackhook_world::harness::{ForgeKind, World, WorldOptions};
 
 use super::cost::Cost;
@@ -36,15 +37,9 @@ pub async fn run() -> Result<()> {
     }
 
     let actions: Vec<_> = apply.to_cloudformation().map(|call| call.action.as_str()).collect();
-    let calls = besides_waiting(&actions);
+    let calls = besides_waiting(&apply.aws);
+    let calls = calls.iter().filter(|call| call.service == "cloudformation").count();
     print_against_aim("CloudFormation calls, besides waiting", calls, "at most 8", calls <= 8);
     println!("    with waiting: {}", actions.join(", "));
     Ok(())
-}
-
-/// Counts each call, but a read that is repeated after the execution only once.
-fn besides_waiting(actions: &[&str]) -> usize {
-    let executed = actions.iter().position(|action| *action == "ExecuteChangeSet");
-    let (before, after) = actions.split_at(executed.unwrap_or(actions.len()));
-    before.len() + after.iter().collect::<std::collections::BTreeSet<_>>().len()
 }

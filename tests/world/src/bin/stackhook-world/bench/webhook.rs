@@ -1,7 +1,9 @@
 //! The webhook binary's start time and memory, under a minimal Lambda runtime API.
 
 use std::fs;
+use std::io::{Cursor, Write as _};
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,6 +22,7 @@ use tokio::process::Command;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
+use super::memory::peak_memory;
 use super::{median_by, print_against_aim};
 
 const STARTS: usize = 21;
@@ -50,6 +53,8 @@ pub async fn run() -> Result<()> {
     println!("  {:<48} {:>9}", "start to first hook queued and answered", milliseconds(answered));
     let megabytes = peak as f64 / 1024.0;
     print_against_aim("peak memory", format!("{megabytes:.1} MB"), "under 32 MB", megabytes < 32.0);
+    let archive = archived(&build_binaries()?.join("stackhook-webhook"))? as f64 / 1e6;
+    print_against_aim("archive", format!("{archive:.1} MB"), "under 5 MB", archive < 5.0);
     Ok(())
 }
 
@@ -117,10 +122,10 @@ async fn start(webhook: &mut Command, event: &Value, status: u16) -> Result<Star
     Ok(Start { ready, answered: answered_at - started, peak_kilobytes })
 }
 
-/// In kilobytes.
-pub(super) fn peak_memory(process: u32) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status"))
-        .context("measuring memory needs Linux's /proc")?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    Ok(peak.context("no VmHWM")?.trim_end_matches("kB").trim().parse()?)
+/// The size of a function's archive.
+fn archived(binary: &Path) -> Result<usize> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    archive.start_file("bootstrap", zip::write::SimpleFileOptions::default())?;
+    archive.write_all(&fs::read(binary)?)?;
+    Ok(archive.finish()?.into_inner().len())
 }
