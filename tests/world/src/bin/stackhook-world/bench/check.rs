@@ -7,18 +7,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use stackhook_world::harness::build_binaries;
+use stackhook_world::harness::tenants::{self, SHARED, TENANT};
 use stackhook_world::process::Scratch;
 
-use super::tenants::{CONFIG, TENANT, shared};
 use super::{median_by, print_against_aim};
 
-const STACKS: u32 = 500;
+const STACKS: usize = 500;
 const ROUNDS: usize = 21;
 const AIM: Duration = Duration::from_millis(100);
 
 pub async fn run() -> Result<()> {
     println!("\n`stackhook check` on {STACKS} stacks in a Git clone (median of {ROUNDS})");
-    measure("one template, a parameter file each", tenants)?;
+    measure("one template, a parameter file each", |folder| {
+        tenants::write(folder, "bench", STACKS - 1)
+    })?;
     measure("an entry and a template each", separate_stacks)
 }
 
@@ -49,22 +51,11 @@ fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-fn tenants(folder: &Path) -> Result<()> {
-    fs::write(folder.join("stackhook.yaml"), CONFIG.replace("$REPO", "bench"))?;
-    fs::write(folder.join("shared.yaml"), shared(1))?;
-    fs::write(folder.join("tenant.yaml"), TENANT)?;
-    fs::create_dir(folder.join("tenants"))?;
-    for n in 1..STACKS {
-        fs::write(folder.join(format!("tenants/t{n:04}.yaml")), format!("Timeout: {n}\n"))?;
-    }
-    Ok(())
-}
-
 fn separate_stacks(folder: &Path) -> Result<()> {
     let mut config =
         "version: 1\nstacks:\n  shared:\n    cloudformation: { template: shared.yaml }\n"
             .to_owned();
-    fs::write(folder.join("shared.yaml"), shared(1))?;
+    fs::write(folder.join("shared.yaml"), SHARED)?;
     for n in 1..STACKS {
         fs::write(folder.join(format!("s{n}.yaml")), format!("Description: Stack {n}\n{TENANT}"))?;
         config += &format!("  s{n}:\n    cloudformation:\n      template: s{n}.yaml\n");
