@@ -18,6 +18,12 @@ Parameters:
     AllowedPattern: ^arn:[^,\s]+(,arn:[^,\s]+)*$
     ConstraintDescription: must be one or more ARNs of managed policies, separated by commas
     Description: Managed policies that say what an apply may do. Whoever can merge can do all of it
+  InstallationName:
+    Type: String
+    Default: stackhook
+    AllowedPattern: ^[a-z][a-z0-9-]{0,31}$
+    ConstraintDescription: must be a lowercase letter, then up to 31 of them, digits or -
+    Description: Starts the names of statuses, and commands in comments. Two installations that serve one repository need different ones
   TargetAccounts:
     Type: String
     Default: ""
@@ -126,6 +132,7 @@ Globals:
     Environment:
       Variables:
         STACKHOOK_STACK: !Ref AWS::StackName
+        STACKHOOK_NAME: !Ref InstallationName
         STACKHOOK_TARGET_ACCOUNTS: !Ref TargetAccounts
         STACKHOOK_EVENTS_QUEUE: !Ref EventsQueue
 
@@ -551,9 +558,12 @@ Outputs:
   TableName: { Value: !Ref Table }
   BucketName: { Value: !Ref Bucket }
   EventsQueueUrl: { Value: !Ref EventsQueue }
+  PlansQueueUrl: { Value: !Ref PlansQueue }
   AppliesQueueUrl: { Value: !Ref AppliesQueue }
   NotificationTopicArn: { Description: "Subscribe to it for failures, drift and waits", Value: !Ref Notifications }
   EventsDeadLettersUrl: { Value: !Ref EventsDeadLetters }
+  PlansDeadLettersUrl: { Value: !Ref PlansDeadLetters }
+  AppliesDeadLettersUrl: { Value: !Ref AppliesDeadLetters }
   PlannerRoleArn: { Description: For target.yaml in other accounts, Value: !GetAtt FunctionRoles.Outputs.PlannerRoleArn }
   ApplierRoleArn: { Description: For target.yaml in other accounts, Value: !GetAtt FunctionRoles.Outputs.ApplierRoleArn }
   PlanRoleArn: { Description: Plans and drift checks reach targets as this role, Value: !GetAtt TargetRoles.Outputs.PlanRoleArn }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use stackhook_domain::drift::{Change, Drift};
 use stackhook_domain::ids::InstanceId;
 use stackhook_domain::plan::Value;
+use stackhook_domain::report::Voice;
 use stackhook_domain::report::drift::Finding;
 use stackhook_driver::operator::{self, ScanProgress};
 
@@ -85,8 +86,11 @@ struct Difference<'a> {
 }
 
 pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
-    let (checked, findings, healed) = block_on(scan(dir, options))?;
-    let rows: Vec<_> = findings.iter().map(Row::of).collect();
+    let ((checked, findings, healed), voice) = block_on(async {
+        let installation = Installation::find(dir, &options.choice).await?;
+        Ok((scan(&installation, options).await?, installation.voice))
+    })?;
+    let rows: Vec<_> = findings.iter().map(|finding| Row::of(finding, &voice)).collect();
     let number = |verdict| rows.iter().filter(|row| row.state == verdict).count();
     let (drifted, failed) = (number(Verdict::Drifted), number(Verdict::Failed));
     if options.json {
@@ -125,10 +129,12 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
 
 /// Starts a scan and waits for it. Gives how many instances it checked, what it found, and
 /// what it healed.
-async fn scan(dir: &Path, options: &Options) -> Result<(usize, Vec<Finding>, Vec<InstanceId>)> {
-    let installation = Installation::find(dir, &options.choice).await?;
+async fn scan(
+    installation: &Installation,
+    options: &Options,
+) -> Result<(usize, Vec<Finding>, Vec<InstanceId>)> {
     installation.branches().await?;
-    let Installation { platform, repo, .. } = &installation;
+    let Installation { platform, repo, .. } = installation;
     let ticket = operator::start_scan(platform, repo).await?;
     let (start, mut pause) = (Instant::now(), FIRST_POLL);
     let mut told = (start, None);
@@ -155,7 +161,7 @@ async fn scan(dir: &Path, options: &Options) -> Result<(usize, Vec<Finding>, Vec
 }
 
 impl<'a> Row<'a> {
-    fn of(finding: &'a Finding) -> Self {
+    fn of(finding: &'a Finding, voice: &Voice) -> Self {
         let drift = finding.result.as_ref().ok();
         Self {
             name: finding.instance.stack(),
@@ -164,7 +170,7 @@ impl<'a> Row<'a> {
             differences: drift.map(differences).unwrap_or_default(),
             unchecked: drift.map_or(&[], |drift| &drift.unchecked),
             error: finding.result.as_ref().err().map(String::as_str),
-            heal: finding.heal.as_ref().map(|heal| heal.describe(str::to_owned, '#')),
+            heal: finding.heal.as_ref().map(|heal| heal.describe(str::to_owned, voice)),
         }
     }
 

@@ -68,7 +68,7 @@ impl Options {
     pub(crate) async fn follow(
         &self,
         what: &str,
-        Installation { platform, repo, .. }: &Installation,
+        Installation { platform, repo, voice, .. }: &Installation,
         ticket: &Ticket,
     ) -> Result<ExitCode> {
         let receipt = self.wait(what, async || operator::receipt(platform, repo, ticket).await);
@@ -77,7 +77,7 @@ impl Options {
             name: instance.stack(),
             target: instance.target(),
             state: status::state(stage),
-            detail: status::detail(stage),
+            detail: status::detail(stage, voice),
         });
         if self.json {
             output::json(&rows.collect::<Vec<_>>())?;

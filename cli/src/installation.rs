@@ -3,11 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use aws_config::{BehaviorVersion, SdkConfig};
-use aws_sdk_cloudformation::error::ProvideErrorMetadata;
-use aws_sdk_cloudformation::types::Stack;
+use anyhow::{Context, Result, ensure};
+use aws_config::SdkConfig;
 use stackhook_domain::ids::Repo;
+use stackhook_domain::report::Voice;
 use stackhook_domain::served::Served;
 use stackhook_domain::workspace::Home;
 use stackhook_driver::Platform;
@@ -16,17 +15,18 @@ use stackhook_driver::ports::store::Lane;
 use stackhook_runtime::SystemClock;
 use stackhook_store::aws::{DynamoTable, S3Objects, SqsQueue};
 
+use crate::installed::Installed;
 use crate::origin;
 
 /// Which installation, and which of its repositories.
 #[derive(clap::Args)]
 pub(crate) struct Choice {
-    /// The CloudFormation stack that stackhook is installed as
+    /// The installation's CloudFormation stack, or its InstallationName
     #[arg(long, value_name = "NAME", env = "STACKHOOK_INSTALLATION", default_value = "stackhook")]
-    installation: String,
+    pub(crate) installation: String,
     /// The repository's path on its forge [default: that of the remote `origin`]
     #[arg(long, value_name = "OWNER/NAME", value_parser = repo_path)]
-    repo: Option<Repo>,
+    pub(crate) repo: Option<Repo>,
 }
 
 fn repo_path(text: &str) -> Result<Repo, &'static str> {
@@ -41,6 +41,8 @@ pub(crate) struct Installation {
     pub(crate) bucket: String,
     /// The account and region that it runs in.
     pub(crate) home: Home,
+    /// For what it tells people to comment.
+    pub(crate) voice: Voice,
 }
 
 /// Runs a verb that calls AWS.
@@ -51,26 +53,9 @@ pub(crate) fn block_on<T>(verb: impl Future<Output = Result<T>>) -> Result<T> {
 impl Installation {
     pub(crate) async fn find(dir: &Path, choice: &Choice) -> Result<Self> {
         let address = if choice.repo.is_none() { origin::address(dir)? } else { String::new() };
-        let aws = aws_config::load_defaults(BehaviorVersion::latest()).await;
-        let region = aws.region().context("no AWS region is set; set AWS_REGION or AWS_PROFILE")?;
-        let name = &choice.installation;
-        let client = aws_sdk_cloudformation::Client::new(&aws);
-        let stack = match client.describe_stacks().stack_name(name).send().await {
-            Ok(described) => described.stacks.into_iter().flatten().next(),
-            Err(error) if error.message().is_some_and(|m| m.contains("does not exist")) => None,
-            Err(error) => {
-                let doing = format!("cannot read the stack {name}; check your AWS settings");
-                return Err(anyhow!(error).context(doing));
-            }
-        };
-        let advice = "name the installation with --installation, or choose another AWS profile";
-        let stack =
-            stack.with_context(|| format!("there is no stack {name} in {region}; {advice}"))?;
-        let output = |key: &str| {
-            let output = stack.outputs().iter().find(|output| output.output_key() == Some(key));
-            let value = output.and_then(|output| output.output_value.clone());
-            value.with_context(|| format!("the stack {name} has no output {key}; {advice}"))
-        };
+        let installed = Installed::find(&choice.installation).await?;
+        let (aws, name) = (installed.aws.clone(), installed.stack_name());
+        let output = |key: &str| installed.output(key);
         // An older installation names only the first.
         let applies = output("AppliesQueueUrl").ok().map(|url| (Lane::Applies, url));
         let queues = [(Lane::Events, output("EventsQueueUrl")?)].into_iter().chain(applies);
@@ -84,16 +69,15 @@ impl Installation {
 
         let repo = match choice.repo.clone() {
             Some(repo) => repo,
-            None => origin::repo(&address, parameter(&stack, "ForgeUrl"))?,
+            None => origin::repo(&address, installed.parameter("ForgeUrl"))?,
         };
-        let served = parameter(&stack, "Repositories");
+        let served = installed.parameter("Repositories");
         ensure!(
             Served::parse(served).includes(&repo),
             "the installation {name} does not serve {repo}; its parameter Repositories is `{served}`"
         );
-        let account = stack.stack_id().and_then(|arn| arn.split(':').nth(4)).unwrap_or_default();
-        let home = Home { account: account.to_owned(), region: region.to_string() };
-        Ok(Self { platform, repo, aws, bucket, home })
+        let (home, voice) = (installed.home.clone(), installed.name().into());
+        Ok(Self { platform, repo, aws, bucket, home, voice })
     }
 
     /// The ARN of whoever runs the command, for the history.
@@ -113,9 +97,4 @@ impl Installation {
         );
         Ok(branches)
     }
-}
-
-fn parameter<'a>(stack: &'a Stack, key: &str) -> &'a str {
-    let parameter = stack.parameters().iter().find(|it| it.parameter_key() == Some(key));
-    parameter.and_then(|parameter| parameter.parameter_value()).unwrap_or_default()
 }

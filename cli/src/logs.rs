@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use stackhook_domain::problem::is_invisible;
+use stackhook_domain::report::Voice;
 use stackhook_driver::history::{self, Log, LogState, Verdict};
 
 use crate::installation::{Choice, Installation, block_on};
@@ -31,7 +32,8 @@ pub(crate) struct Options {
 
 pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
     block_on(async {
-        let Installation { platform, repo, .. } = &Installation::find(dir, &options.choice).await?;
+        let Installation { platform, repo, voice, .. } =
+            &Installation::find(dir, &options.choice).await?;
         let run = history::locate(platform, repo, &options.subject).await?;
         let run = run.map_err(|refusal| anyhow!(refusal))?;
         let (mut printed, mut told, mut pause) = (0, None, FIRST_POLL);
@@ -42,7 +44,7 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
             output::print(&events.iter().map(|line| printable(line) + "\n").collect::<String>())?;
             if told.as_ref() != Some(&state) {
                 let name = instance.map(|id| format!(" of {}", id.label())).unwrap_or_default();
-                output::note(&format!("run {}{name}: {}", run.id(), words(&state)));
+                output::note(&format!("run {}{name}: {}", run.id(), words(&state, voice)));
             }
             match state {
                 LogState::Ended(Verdict::Failed | Verdict::Cancelled, _) if options.follow => {
@@ -57,9 +59,9 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
     })
 }
 
-fn words(state: &LogState) -> String {
+fn words(state: &LogState, voice: &Voice) -> String {
     match state {
-        LogState::Running(stage) => stage.describe(str::to_owned, '#'),
+        LogState::Running(stage) => stage.describe(str::to_owned, voice),
         LogState::Ended(verdict, None) => verdict.word().to_owned(),
         LogState::Ended(verdict, Some(remark)) => format!("{}: {remark}", verdict.word()),
     }

@@ -12,6 +12,7 @@ mod examples;
 mod freeze;
 mod history;
 mod installation;
+mod installed;
 mod listing;
 mod logs;
 mod offline;

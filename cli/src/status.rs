@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 use stackhook_domain::plan::Outputs;
-use stackhook_domain::report::Stage;
+use stackhook_domain::report::{Stage, Voice};
 use stackhook_domain::time::Timestamp;
 use stackhook_driver::operator::{BranchStatus, InstanceStatus};
 
@@ -61,11 +61,13 @@ struct Freeze<'a> {
 }
 
 pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
-    let branches =
-        block_on(async { Installation::find(dir, &options.choice).await?.branches().await })?;
-    let rows = branches
-        .iter()
-        .flat_map(|branch| branch.instances.iter().map(move |instance| Row::of(branch, instance)));
+    let (branches, voice) = &block_on(async {
+        let installation = Installation::find(dir, &options.choice).await?;
+        Ok((installation.branches().await?, installation.voice))
+    })?;
+    let rows = branches.iter().flat_map(|branch| {
+        branch.instances.iter().map(move |instance| Row::of(branch, instance, voice))
+    });
     let rows: Vec<_> = rows.collect();
     if options.json {
         output::json(&rows)?;
@@ -82,7 +84,7 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
 }
 
 impl<'a> Row<'a> {
-    fn of(branch: &'a BranchStatus, status: &'a InstanceStatus) -> Self {
+    fn of(branch: &'a BranchStatus, status: &'a InstanceStatus, voice: &Voice) -> Self {
         let InstanceStatus { instance, identity, stage, deployed, .. } = status;
         let (deployed, state) = (deployed.as_ref(), state(stage));
         Self {
@@ -94,7 +96,7 @@ impl<'a> Row<'a> {
             region: identity.region(),
             physical_name: identity.name(),
             state,
-            detail: detail(stage),
+            detail: detail(stage, voice),
             commit: deployed.map(|deployed| deployed.commit.as_str()),
             applied_at: deployed.and_then(|deployed| moment(deployed.at)),
             outputs: deployed.map(|deployed| &deployed.outputs),
@@ -144,10 +146,10 @@ fn moment(time: Timestamp) -> Option<jiff::Timestamp> {
 }
 
 /// A stage for people, with its cause.
-pub(crate) fn detail(stage: &Stage) -> String {
+pub(crate) fn detail(stage: &Stage, voice: &Voice) -> String {
     match stage {
         Stage::Failed(cause) => format!("failed: {cause}"),
-        stage => stage.describe(str::to_owned, '#'),
+        stage => stage.describe(str::to_owned, voice),
     }
 }
 

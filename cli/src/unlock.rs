@@ -40,6 +40,7 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
         let wish = Unlock {
             stacks: Selection(options.stacks.clone()),
             force: options.force,
+            installation: installation.voice.name.clone(),
             by: installation.caller().await?,
             reason: options.reason.clone(),
         };

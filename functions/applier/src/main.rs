@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use lambda_runtime::Error;
+use stackhook_domain::message::Message;
 use stackhook_driver::ports::store::Lane;
-use stackhook_driver::{Worker, WorkerSettings};
+use stackhook_driver::{Worker, WorkerSettings, probe};
 use stackhook_runtime::settings;
 
 #[tokio::main(flavor = "current_thread")]
@@ -23,12 +24,21 @@ async fn main() -> Result<(), Error> {
         program: settings::required::<PathBuf>("LAMBDA_TASK_ROOT")?.join("stackhook-job"),
     };
     let operation_timeout = settings::minutes("STACKHOOK_OPERATION_TIMEOUT_MINUTES")?;
+    let platform = stackhook_runtime::platform(&aws, &[Lane::Events, Lane::Applies])?;
+    let access = stackhook_engines::Access::new(&aws, engines.clone());
     let worker = Worker::new(
-        stackhook_runtime::platform(&aws, &[Lane::Events, Lane::Applies])?,
+        platform.clone(),
         stackhook_engines::all_engines(&aws, engines.clone(), jobs),
         WorkerSettings { operation_timeout },
     )
     .judging(Box::new(stackhook_policy::Rego::default()))
     .watching(stackhook_engines::monitor(&aws, engines));
-    stackhook_runtime::serve(async |message, deadline| worker.handle(message, deadline).await).await
+    stackhook_runtime::serve(async |message, deadline| match message {
+        Message::Probe(asked) => {
+            let refusal = async |repo: &_, account: &_| access.refusal(repo, account).await;
+            probe::answer(&platform, Lane::Applies, asked, refusal).await
+        }
+        _ => worker.handle(message, deadline).await,
+    })
+    .await
 }

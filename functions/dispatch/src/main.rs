@@ -16,6 +16,7 @@ use stackhook_runtime::{Parameter, SdkConfig};
 async fn main() -> Result<(), Error> {
     let aws = stackhook_runtime::start().await;
     let settings = DispatchSettings {
+        name: or_default("STACKHOOK_NAME")?,
         home: Home { account: required("STACKHOOK_ACCOUNT")?, region: required("AWS_REGION")? },
         served: Served::parse(&required::<String>("STACKHOOK_REPOSITORIES")?)
             .granting(or_default("STACKHOOK_TARGET_ACCOUNTS")?),
@@ -43,6 +44,7 @@ async fn connect(aws: &SdkConfig) -> Result<Box<dyn Forge>, Error> {
         url: required("STACKHOOK_FORGE_URL")?,
         app_id: optional("STACKHOOK_GITHUB_APP_ID"),
         authority,
+        installation: or_default("STACKHOOK_NAME")?,
         proxy: optional("STACKHOOK_FORGE_PROXY"),
     };
     let token = Token(Parameter::new(aws, required("STACKHOOK_FORGE_TOKEN_PARAMETER")?));

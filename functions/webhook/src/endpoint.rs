@@ -32,6 +32,8 @@ impl Endpoint {
     pub(crate) async fn start() -> Result<Self, String> {
         let forge = setting("STACKHOOK_FORGE")?;
         let sender = forge.parse().map_err(|why| format!("STACKHOOK_FORGE is `{forge}`: {why}"))?;
+        let name = setting("STACKHOOK_NAME")?;
+        let name = name.parse().map_err(|why| format!("STACKHOOK_NAME is `{name}`: {why}"))?;
         let timeouts = TimeoutConfig::builder()
             .operation_timeout(CALL_TIMEOUT)
             .operation_attempt_timeout(ATTEMPT_TIMEOUT);
@@ -44,6 +46,7 @@ impl Endpoint {
         let endpoint = Self {
             receiver: Receiver {
                 sender,
+                name,
                 served: Served::parse(&setting("STACKHOOK_REPOSITORIES")?),
             },
             secrets: Mutex::default(),

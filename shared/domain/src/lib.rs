@@ -9,6 +9,7 @@ mod graph;
 pub mod ids;
 pub mod message;
 pub mod model;
+pub mod name;
 pub mod pattern;
 pub mod plan;
 pub mod policy;

@@ -65,6 +65,19 @@ pub enum Message {
         /// Its sort key.
         name: String,
     },
+    /// `stackhook doctor` asks a function what it can reach.
+    Probe(Probe),
+}
+
+/// A question that changes nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Probe {
+    /// What the answer is found by.
+    pub id: u64,
+    /// The repository to try it for.
+    pub repo: Repo,
+    /// Where a worker is to take its role.
+    pub accounts: Vec<String>,
 }
 
 /// Why a message cannot be read.

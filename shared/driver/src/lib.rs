@@ -12,6 +12,7 @@ mod operation;
 pub mod operator;
 mod platform;
 pub mod ports;
+pub mod probe;
 mod record;
 pub mod scheduler;
 

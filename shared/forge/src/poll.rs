@@ -114,13 +114,13 @@ pub(crate) async fn activity(
 pub(crate) async fn newest_first<T: DeserializeOwned>(
     mut pages: Pages<'_>,
     mut from: Option<Timestamp>,
-    change: fn(T) -> Change,
+    change: impl Fn(T) -> Change,
 ) -> Result<Changes> {
     let (mut list, mut date) = (Vec::new(), None);
     while let Some(page) = pages.next().await? {
         date.get_or_insert(page.date);
         let from = *from.get_or_insert(page.date - OVERLAP);
-        list.extend(page.items.into_iter().map(change));
+        list.extend(page.items.into_iter().map(&change));
         if list.last().is_some_and(|oldest| oldest.at < from) {
             break;
         }
@@ -131,7 +131,7 @@ pub(crate) async fn newest_first<T: DeserializeOwned>(
 /// Reads a list that the forge has cut to the right stretch of time.
 pub(crate) async fn whole<T: DeserializeOwned>(
     pages: Pages<'_>,
-    change: fn(T) -> Change,
+    change: impl Fn(T) -> Change,
 ) -> Result<Changes> {
     newest_first(pages, Some(Timestamp::default()), change).await
 }

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use reqwest::{Certificate, Proxy};
+use stackhook_domain::name::Name;
 use url::Url;
 
 /// Which API a forge speaks.
@@ -43,6 +44,8 @@ pub struct Settings {
     pub authority: Option<String>,
     /// The HTTP proxy that every call goes through.
     pub proxy: Option<String>,
+    /// Whose commands a poll looks for.
+    pub installation: Name,
 }
 
 /// A setting that cannot work. No message repeats an address, since one may hold a password.
@@ -74,7 +77,14 @@ pub enum SettingsError {
 impl Settings {
     /// A forge that is reached directly, with a token.
     pub fn new(kind: Kind, url: impl Into<String>) -> Self {
-        Self { kind, url: url.into(), app_id: None, authority: None, proxy: None }
+        Self {
+            kind,
+            url: url.into(),
+            app_id: None,
+            authority: None,
+            proxy: None,
+            installation: Name::default(),
+        }
     }
 
     /// The root of the API, with no slash at its end.

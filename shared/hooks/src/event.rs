@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use stackhook_domain::command;
 use stackhook_domain::ids::{Repo, Sha, Thread};
 use stackhook_domain::message::Message;
+use stackhook_domain::name::Name;
 
 use crate::Dropped;
 
@@ -15,7 +16,7 @@ pub(crate) enum Event {
     Push { branch: String, commit: Sha, pusher: Option<String> },
     Pushes,
     Request { number: u64, head: Option<Sha> },
-    Comment(Thread),
+    Comment { thread: Thread, text: String },
     MergeQueue { commit: Sha, base: Sha },
 }
 
@@ -33,22 +34,18 @@ impl Event {
         Ok(Self::Push { branch: branch.to_owned(), commit: sha(after)?, pusher })
     }
 
-    pub(crate) fn comment(thread: Thread, text: &str) -> Result<Self, Dropped> {
-        if command::addressed(text) {
-            Ok(Self::Comment(thread))
-        } else {
-            Err(Dropped::Ignored("the comment is not a command"))
-        }
-    }
-
-    pub(crate) fn in_repo(self, repo: Repo) -> Message {
-        match self {
+    /// The hint for the installation `name`.
+    pub(crate) fn message(self, repo: Repo, name: &Name) -> Result<Message, Dropped> {
+        Ok(match self {
             Self::Push { branch, commit, pusher } => Message::Push { repo, branch, commit, pusher },
             Self::Pushes => Message::CatchUp { repo: Some(repo) },
             Self::Request { number, head } => Message::Request { repo, number, head },
-            Self::Comment(thread) => Message::Comment { repo, thread },
+            Self::Comment { thread, text } if command::addressed(&text, name) => {
+                Message::Comment { repo, thread }
+            }
+            Self::Comment { .. } => return Err(Dropped::Ignored("the comment is not a command")),
             Self::MergeQueue { commit, base } => Message::MergeQueue { repo, commit, base },
-        }
+        })
     }
 }
 

@@ -139,7 +139,10 @@ impl Commented {
         }
         let on_request = self.is_pull || self.issue.pull_request.is_some();
         let thread = if on_request { Thread::Request } else { Thread::Issue };
-        Event::comment(thread(self.issue.number), &self.comment.body.unwrap_or_default())
+        Ok(Event::Comment {
+            thread: thread(self.issue.number),
+            text: self.comment.body.unwrap_or_default(),
+        })
     }
 }
 

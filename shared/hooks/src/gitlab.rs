@@ -121,6 +121,6 @@ impl Noted {
         if system == Some(true) || action.is_some_and(|action| action != "create") {
             return Err(Dropped::Ignored("only new comments give commands"));
         }
-        Event::comment(thread, &note.unwrap_or_default())
+        Ok(Event::Comment { thread, text: note.unwrap_or_default() })
     }
 }

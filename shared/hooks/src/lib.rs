@@ -13,6 +13,7 @@ mod tests;
 use std::str::FromStr;
 
 use stackhook_domain::message::Message;
+use stackhook_domain::name::Name;
 use stackhook_domain::served::Served;
 
 pub use hook::{Hook, MAX_BODY, Response, UrlRequest};
@@ -81,6 +82,8 @@ pub struct Receiver {
     pub sender: Sender,
     /// Hooks of other repositories are ignored.
     pub served: Served,
+    /// Comments for other installations are ignored.
+    pub name: Name,
 }
 
 impl Receiver {
@@ -98,6 +101,6 @@ impl Receiver {
         if !self.served.includes(&repo) {
             return Err(Dropped::Ignored("this installation does not serve the repository"));
         }
-        Ok(event.in_repo(repo))
+        event.message(repo, &self.name)
     }
 }

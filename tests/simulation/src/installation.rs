@@ -87,6 +87,7 @@ impl Installation {
         let process = self.start(role);
         let handler = if role == Role::Dispatch {
             let settings = DispatchSettings {
+                name: self.world.state().name.clone(),
                 home: Home { account: ACCOUNT.to_owned(), region: REGION.to_owned() },
                 served: Served::parse("acme/*"),
                 own_stack: "stackhook".to_owned(),

@@ -134,7 +134,7 @@ impl Operator {
         };
         let probe = async || operator::receipt(&self.platform, &self.repo, &ticket).await;
         let line = |(instance, stage): &(InstanceId, Stage)| {
-            format!("{}: {}", instance.label(), stage.describe(str::to_owned, '#'))
+            format!("{}: {}", instance.label(), stage.describe(str::to_owned, &Default::default()))
         };
         let receipt = self.poll(probe).await?.unwrap_or(Err("it has not ended".to_owned()));
         Ok(receipt.map(|stages| stages.iter().map(line).collect::<Vec<_>>().join("; ")))

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use stackhook_domain::ids::{Sha, Thread};
-use stackhook_domain::report::drift;
 use stackhook_driver::ports::forge::RequestState;
 
-use crate::forge::{ADA, BOB, CLEO, Files, Person, READER, Style};
+use crate::forge::{ADA, BOB, CLEO, DRIFT_MARKER, Files, Person, READER, Style};
 use crate::operator::Order;
 use crate::project::{self, Layout};
 use crate::toy::Tampering;
@@ -69,7 +68,7 @@ impl People {
             }
             10..16 => {
                 let mut issues = state.repository.issues.values().map(|issue| &issue.post);
-                let issue = issues.rfind(|post| post.text().starts_with(drift::MARKER))?.thread;
+                let issue = issues.rfind(|post| post.text().starts_with(DRIFT_MARKER))?.thread;
                 let redeploys = layout.incidents && self.0.bool();
                 let text = if redeploys { format!("redeploy {stack}") } else { "apply".into() };
                 comment(state, anyone, issue, &format!("stackhook {text}"))
@@ -261,7 +260,7 @@ pub(crate) fn comment(state: &mut State, who: Person, thread: Thread, text: &str
 fn threads_of_the_branch(state: &State) -> Vec<Thread> {
     let repository = &state.repository;
     let issues = repository.issues.values().filter(|issue| issue.open).map(|issue| &issue.post);
-    let issues = issues.filter(|post| !post.text().starts_with(drift::MARKER));
+    let issues = issues.filter(|post| !post.text().starts_with(DRIFT_MARKER));
     let mut merged: Vec<_> = repository.requests.iter().collect();
     merged.retain(|(_, request)| matches!(request.state, RequestState::Merged { .. }));
     merged.sort_by_key(|(_, request)| std::cmp::Reverse(request.ended));

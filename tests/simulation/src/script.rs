@@ -58,6 +58,14 @@ impl Simulation {
         simulation
     }
 
+    /// An installation with this name, and a store and a cloud of its own. It serves the
+    /// repository of another: see [`settle_with`](Self::settle_with).
+    pub fn named(name: &str) -> Self {
+        let simulation = Self::default();
+        simulation.world.state().name = name.parse().expect("a valid name");
+        simulation
+    }
+
     fn act<T>(&self, who: Person, deed: impl FnOnce(&mut State) -> (T, String)) -> T {
         let mut state = self.world.state();
         let (result, deed) = deed(&mut state);
@@ -219,6 +227,25 @@ impl Simulation {
         self.uphold();
     }
 
+    /// Settles, and then has `other` do so on this repository, from the same time on.
+    pub fn settle_with(&mut self, other: &mut Self) {
+        let swap = |one: &Self, other: &Self| {
+            std::mem::swap(&mut one.world.state().repository, &mut other.world.state().repository);
+        };
+        self.settle();
+        swap(self, other);
+        other.catch_up_with(self);
+        other.settle();
+        swap(self, other);
+        self.catch_up_with(other);
+    }
+
+    /// Moves the clock on before any hook is delivered, so that no comment comes from the future.
+    fn catch_up_with(&self, other: &Self) {
+        let now = other.world.state().now;
+        while self.world.state().tick(now) {}
+    }
+
     fn uphold(&self) {
         let violation = self.world.state().violation.clone();
         assert!(violation.is_none(), "{}", self.trace());
@@ -262,6 +289,20 @@ impl Simulation {
         let mut posts =
             issue.chain(state.repository.thread(thread).filter(|post| post.is_report()));
         posts.find(|post| post.thread == thread).map(Post::text).unwrap_or_default().to_owned()
+    }
+
+    /// The comments that installations keep on a request, oldest first.
+    pub fn reports(&self, request: Thread) -> Vec<String> {
+        let state = self.world.state();
+        let reports = state.repository.thread(request).filter(|post| post.is_report());
+        reports.map(|post| post.text().to_owned()).collect()
+    }
+
+    /// The names of the statuses on a request's head.
+    pub fn statuses(&self, request: Thread) -> Vec<String> {
+        let (head, state) = (self.head_of(request), self.world.state());
+        let on_head = state.repository.statuses.keys().filter(|(commit, _)| *commit == head);
+        on_head.map(|(_, name)| name.clone()).collect()
     }
 
     /// stackhook's answers to commands, without their hidden markers.

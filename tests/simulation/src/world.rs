@@ -8,6 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures::channel::oneshot;
 use stackhook_domain::ids::Repo;
+use stackhook_domain::name::Name;
 use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::store::Key;
 use stackhook_store::memory::{MemoryObjects, MemoryQueue, MemoryTable};
@@ -36,6 +37,8 @@ pub enum Detail {
 pub(crate) struct World(Arc<Mutex<State>>);
 
 pub(crate) struct State {
+    /// What the installation goes by.
+    pub name: Name,
     pub now: Timestamp,
     pub rng: Rng,
     pub faults: Faults,
@@ -68,6 +71,7 @@ pub(crate) struct State {
 impl World {
     pub fn new(seed: u64, detail: Detail) -> Self {
         Self(Arc::new(Mutex::new(State {
+            name: Name::default(),
             now: START,
             rng: Rng::with_seed(seed),
             faults: Faults::default(),

@@ -13,8 +13,9 @@ use crate::problem::{Problem, Problems, quoted};
 use crate::yaml::{Node, Value};
 
 const VERSION: &str = "1";
-const KEYS: [&str; 6] = ["version", "include", "targets", "stacks", "rules", "policies"];
-const ROOT_ONLY_KEYS: [&str; 4] = ["include", "targets", "rules", "policies"];
+const KEYS: [&str; 7] =
+    ["version", "include", "targets", "stacks", "rules", "policies", "atlantis_comments"];
+const ROOT_ONLY_KEYS: [&str; 5] = ["include", "targets", "rules", "policies", "atlantis_comments"];
 const NO_STACKS: &str = "To have no stacks on purpose, write `stacks: {}`.";
 
 /// What one file says, as far as it could be read.
@@ -25,6 +26,7 @@ pub(super) struct Document {
     pub(super) stacks: Vec<Arc<Stack>>,
     pub(super) rules: Arc<[WrittenRule]>,
     pub(super) policies: Arc<Written>,
+    pub(super) atlantis_comments: bool,
     /// False if its stacks could not be listed.
     pub(super) complete: bool,
     pub(super) problems: Vec<Problem>,
@@ -67,7 +69,9 @@ impl Document {
         stacks.extend(implied.map(Arc::new));
         let mut rules = std::mem::take(&mut policies.rules);
         rules.extend(rules::read(node.get("rules"), &mut problems));
+        let atlantis = node.get("atlantis_comments").and_then(|it| problems.take(it.boolean()));
         Ok(Self {
+            atlantis_comments: atlantis.unwrap_or_default(),
             include: include.unwrap_or_default().to_vec(),
             targets: Arc::new(targets),
             rules: rules.into(),

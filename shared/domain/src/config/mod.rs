@@ -36,6 +36,7 @@ pub(crate) struct Config {
     pub(crate) stacks: BTreeMap<String, Arc<Stack>>,
     pub(crate) rules: Arc<[WrittenRule]>,
     pub(crate) policies: Arc<policies::Written>,
+    pub(crate) atlantis_comments: bool,
     /// False if a fault hid some stacks, so that a name's absence proves nothing.
     pub(crate) complete: bool,
 }
@@ -104,6 +105,7 @@ impl Loader<'_, '_> {
             stacks: BTreeMap::new(),
             rules: root.rules.clone(),
             policies: root.policies.clone(),
+            atlantis_comments: root.atlantis_comments,
             complete: true,
         };
         self.add_stacks(&mut config, &root);

@@ -98,4 +98,20 @@ pub struct Inspection {
     pub imports: BTreeSet<String>,
     /// What is probably a mistake.
     pub warnings: Vec<Problem>,
+    /// Set by Terraform.
+    pub root_module: Option<RootModule>,
+}
+
+/// What `atlantis plan -d DIR -w WORKSPACE` knows an instance by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RootModule {
+    /// From the repository's root.
+    pub dir: String,
+    /// As the entry has it.
+    pub workspace: String,
+}
+
+impl RootModule {
+    /// The workspace of an entry that names none.
+    pub const DEFAULT_WORKSPACE: &str = "default";
 }

@@ -170,9 +170,7 @@ pub fn refusal(rulings: &[Ruling]) -> Option<String> {
             it.denials.iter().map(|cause| format!("The policy {} denies it: {cause}\n", it.policy))
         })
         .collect();
-    (!text.is_empty()).then(|| {
-        text + "Change it, or have an owner of the policy comment `stackhook waive POLICY REASON`."
-    })
+    (!text.is_empty()).then(|| text + "Change it, or have an owner of the policy waive it.")
 }
 
 /// The default branch's policies, with what it takes to tell whom they bind.

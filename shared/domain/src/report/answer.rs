@@ -1,9 +1,12 @@
 //! The short answer that each command gets.
 
+use super::Voice;
 use super::row::{Stage, Wait};
 use super::text::{code, count, cut, quoted, some_of};
+use crate::command::atlantis::Fault;
 use crate::command::{Mistake, NoSuchStack};
 use crate::ids::{InstanceId, Sha};
+use crate::name::Name;
 
 /// What became of a command.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,30 +109,34 @@ pub enum Refusal {
     NothingTo(&'static str),
 }
 
-const HELP: &str = "\
+fn help(name: &Name) -> String {
+    format!(
+        "\
 | Comment | Does |
 | --- | --- |
-| `stackhook plan [STACK…]` | plans again |
-| `stackhook apply [STACK…]` | applies before the merge; afterwards, confirms what waits or retries what failed. `--emergency REASON` passes a freeze, window or hold, on record |
-| `stackhook cancel [STACK…]` | stops a run as safely as its engine allows |
-| `stackhook unlock [STACK…]` | gives up this request's holds |
-| `stackhook rollback [STACK…]` | on a merged request whose apply is the latest: applies what was there before, and pins it |
-| `stackhook redeploy STACK…` | deploys again although nothing in Git changed |
-| `stackhook waive POLICY REASON` | for the policy's owners: lets what it denies here pass, on record |
-| `stackhook help` | lists these |
+| `{name} plan [STACK…]` | plans again |
+| `{name} apply [STACK…]` | applies before the merge; afterwards, confirms what waits or retries what failed. `--emergency REASON` passes a freeze, window or hold, on record |
+| `{name} cancel [STACK…]` | stops a run as safely as its engine allows |
+| `{name} unlock [STACK…]` | gives up this request's holds |
+| `{name} rollback [STACK…]` | on a merged request whose apply is the latest: applies what was there before, and pins it |
+| `{name} redeploy STACK…` | deploys again although nothing in Git changed |
+| `{name} waive POLICY REASON` | for the policy's owners: lets what it denies here pass, on record |
+| `{name} help` | lists these |
 
-`STACK` is a name, `name@target` or a glob.";
+`STACK` is a name, `name@target` or a glob."
+    )
+}
 
 impl Answer {
-    /// The answer as Markdown. `sigil` precedes a request's number.
-    pub fn markdown(&self, sigil: char) -> String {
+    /// The answer as Markdown.
+    pub fn markdown(&self, voice: &Voice) -> String {
         let names = |ids: &[InstanceId]| some_of(ids.iter().map(InstanceId::label), 5);
         match self {
-            Self::Help => HELP.to_owned(),
+            Self::Help => help(&voice.name),
             Self::Planning(ids) => format!("Planning {}.", names(ids)),
             Self::Applying(ids) => format!("Applying {}.", names(ids)),
             Self::Deferred(ids, wait) => {
-                format!("Confirmed {}. The apply {}.", names(ids), wait.describe(code, sigil))
+                format!("Confirmed {}. The apply {}.", names(ids), wait.describe(code, voice.sigil))
             }
             Self::RollingBack(ids) => format!(
                 "Rolling back {}. The pin lasts until a commit changes the stack.",
@@ -138,7 +145,7 @@ impl Answer {
             Self::Redeploying(ids) => format!("Redeploying {}.", names(ids)),
             Self::Healing(ids) => format!("Healing {}.", names(ids)),
             Self::Waived(policy, ids) => format!("Waived {} for {}.", code(policy), names(ids)),
-            Self::Ended(stages) => ended(stages, sigil),
+            Self::Ended(stages) => ended(stages, voice),
             Self::Cancelling(ids) => format!("Cancelling {}.", names(ids)),
             Self::Unlocked(ids) => {
                 format!(
@@ -157,18 +164,18 @@ impl Answer {
                     code(cause)
                 )
             }
-            Self::Refused(refusal) => refusal.markdown(sigil),
+            Self::Refused(refusal) => refusal.markdown(voice),
         }
     }
 }
 
 /// The worst first, and the cause of the first failure.
-fn ended(stages: &[(InstanceId, Stage)], sigil: char) -> String {
+fn ended(stages: &[(InstanceId, Stage)], voice: &Voice) -> String {
     const LINES: usize = 20;
     let mut stages: Vec<_> = stages.iter().collect();
     stages.sort_by_key(|(_, stage)| stage);
     let line = |(id, stage): &&(InstanceId, Stage)| {
-        format!("- {}: {}", code(id.label()), stage.describe(code, sigil))
+        format!("- {}: {}", code(id.label()), stage.describe(code, voice))
     };
     let mut lines: Vec<_> = stages.iter().take(LINES).map(line).collect();
     lines.extend((stages.len() > LINES).then(|| format!("- and {} more", stages.len() - LINES)));
@@ -184,8 +191,9 @@ fn ended(stages: &[(InstanceId, Stage)], sigil: char) -> String {
 }
 
 impl Refusal {
-    /// The refusal as Markdown. `sigil` precedes a request's number.
-    pub fn markdown(&self, sigil: char) -> String {
+    /// The refusal as Markdown.
+    pub fn markdown(&self, voice: &Voice) -> String {
+        let (own, sigil) = (&voice.name, voice.sigil);
         let name = |id: &InstanceId| code(id.label());
         let hint = |nearest: &Option<String>| {
             nearest.as_deref().map(|n| format!(" Did you mean {}?", code(n))).unwrap_or_default()
@@ -193,7 +201,7 @@ impl Refusal {
         let reason = match self {
             Self::NothingTo(verb) => return format!("There is nothing to {verb}."),
             Self::Mistake(Mistake::UnknownVerb { word, nearest }) => format!(
-                "{} is an unknown command.{} `stackhook help` lists them.",
+                "{} is an unknown command.{} `{own} help` lists them.",
                 code(word),
                 hint(nearest)
             ),
@@ -203,7 +211,8 @@ impl Refusal {
             Self::Mistake(Mistake::TooLong) => "the command is too long. Use a glob.".into(),
             Self::Mistake(Mistake::NoReason) => "write the reason after `--emergency`.".into(),
             Self::Mistake(Mistake::NoStack) => "name the stacks to redeploy.".into(),
-            Self::Mistake(Mistake::NoWaiver) => "write `stackhook waive POLICY REASON`.".into(),
+            Self::Mistake(Mistake::NoWaiver) => format!("write `{own} waive POLICY REASON`."),
+            Self::Mistake(Mistake::Atlantis(fault)) => atlantis(fault, own),
             Self::Denied(id) => format!("a policy denies the plan of {}.", name(id)),
             Self::NotDenied(policy) => {
                 format!("no policy named {} denies a plan here.", code(policy))
@@ -219,15 +228,16 @@ impl Refusal {
             Self::NotMergedYet(verb) => format!(
                 "`{verb}` is for merged requests. `unlock` takes back what this one has applied."
             ),
-            Self::NotLatest => "no stack was last changed by a request merged here. Comment on \
-                                the request that changed it last, or run `stackhook rollback \
-                                STACK` from the command line."
-                .into(),
+            Self::NotLatest => format!(
+                "no stack was last changed by a request merged here. Comment on the request that \
+                 changed it last, or run `{}` from the command line.",
+                own.command_line("rollback STACK")
+            ),
             Self::NothingBefore(id) => {
                 format!("no earlier deployment of {} is known. Revert the change.", name(id))
             }
             Self::NotLive(id) => format!(
-                "{} is not as its branch says. Let its apply end, or retry it with `stackhook \
+                "{} is not as its branch says. Let its apply end, or retry it with `{own} \
                  apply` where it is shown.",
                 name(id)
             ),
@@ -281,11 +291,36 @@ impl Refusal {
                  that request is merged, closed or unlocked.",
                 name(id)
             ),
-            Self::Uninvited => "a fork's request needs a `stackhook plan` first.".into(),
+            Self::Uninvited => format!("a fork's request needs a `{own} plan` first."),
             Self::Broken => "the config has errors. Fix them first.".into(),
             Self::Closed => "this request is closed.".into(),
-            Self::Merged => "this is for open requests. `stackhook help` lists the rest.".into(),
+            Self::Merged => format!("this is for open requests. `{own} help` lists the rest."),
         };
         format!("Refused: {reason}")
+    }
+}
+
+fn atlantis(fault: &Fault, own: &Name) -> String {
+    match fault {
+        Fault::Verb => format!(
+            "of Atlantis's commands, `plan` and `apply` work here. `{own} help` lists the rest."
+        ),
+        Fault::Unsupported(word) => format!(
+            "{} cannot be honoured. Use `-p STACK`, or `-d DIR` and `-w WORKSPACE`, on the first \
+             line.",
+            code(word)
+        ),
+        Fault::NeedsOneValue(flag) => format!("give {} once, with one value.", code(flag)),
+        Fault::Mixed => "`-p` does not go with `-d` or `-w`. Use one or the other.".into(),
+        Fault::NoMatch(flags) => format!(
+            "no Terraform stack matches {}. A folder counts from the repository's root.",
+            code(flags)
+        ),
+        Fault::Ambiguous(flags, ids) => format!(
+            "{} matches {}. Choose with `-p STACK`, or name them after `{own} plan` or `{own} \
+             apply`.",
+            code(flags),
+            some_of(ids.iter().map(InstanceId::label), 5)
+        ),
     }
 }

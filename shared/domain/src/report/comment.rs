@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 
+use super::Voice;
 use super::detail::{consequence, diff, verb};
 use super::graph::graph;
 use super::group::{Group, groups};
@@ -13,12 +14,11 @@ use super::row::{Gate, Row, Stage};
 use super::summary::{Standing, Summary, totals};
 use super::text::{Block, cell, code, count, cut, quoted, some_of};
 use crate::ids::Sha;
+use crate::name::Name;
 use crate::plan::{Data, Effect, Plan};
+use crate::policy;
 use crate::problem::Problem;
 use crate::risk::removes;
-
-/// The start of the comment that stackhook keeps on a request.
-pub const MARKER: &str = "<!-- stackhook -->";
 
 /// What a report is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,8 +47,8 @@ pub struct Report<'a> {
     pub warnings: &'a [Problem],
     /// The request's review environment.
     pub review: Option<&'a Review>,
-    /// What precedes a request's number on this forge.
-    pub sigil: char,
+    /// Who writes it.
+    pub voice: Voice,
 }
 
 /// How much of each part is written.
@@ -118,11 +118,12 @@ impl Report<'_> {
         if !groups.is_empty() {
             self.table(&mut text, groups, detail);
         }
-        text += self.next_step();
+        text += &self.next_step();
+        text.extend(self.way_to_waive());
         risks(&mut text, groups, detail);
         trouble(&mut text, groups, detail);
         if let Some(review) = self.review {
-            review.write(&mut text, self.sigil);
+            review.write(&mut text, &self.voice);
         }
         if detail.members > 0 {
             text.extend(matrix(self.rows));
@@ -138,7 +139,7 @@ impl Report<'_> {
     fn heading(&self) -> String {
         let early =
             self.rows.iter().any(|row| matches!(row.stage, Stage::Applying(_) | Stage::Applied));
-        let state = match (self.subject, Summary::of(self.rows, self.sigil).standing) {
+        let state = match (self.subject, Summary::of(self.rows, &self.voice).standing) {
             (Subject::Closed, _) => "Closed without merging",
             (Subject::Plan, Standing::Moving) if early => "Early apply in progress",
             (Subject::Plan, Standing::Succeeded) if early => "Plan, applied before the merge",
@@ -161,7 +162,7 @@ impl Report<'_> {
                 format!("**{}{}**", count(size, "instance"), sum.unwrap_or_default())
             }
         };
-        format!("### {state}: {commit} {link} {branch}\n\n{sum}")
+        format!("### {state}: {commit} {link} {branch}{}\n\n{sum}", signature(&self.voice.name))
     }
 
     fn table(&self, text: &mut String, groups: &[Group<'_>], detail: Detail) {
@@ -170,7 +171,7 @@ impl Report<'_> {
             let Row { plan, stage, .. } = group.first;
             let each = if group.rows.len() > 1 { " each" } else { "" };
             let changes = plan.as_ref().map(|plan| totals([plan]) + each).unwrap_or_default();
-            let state = stage.describe(code, self.sigil);
+            let state = stage.describe(code, &self.voice);
             let state = if stage.is_bad() { format!("**{state}**") } else { state };
             let log = if detail.members > 0 { log::markdown(group.first) } else { String::new() };
             _ = writeln!(text, "| {} | {changes} | {}{log} |", cell(&group.title()), cell(&state));
@@ -182,27 +183,38 @@ impl Report<'_> {
         text.push('\n');
     }
 
-    fn next_step(&self) -> &'static str {
+    fn next_step(&self) -> String {
         let any = |test: fn(&Stage) -> bool| self.rows.iter().any(|row| test(&row.stage));
+        let name = &self.voice.name;
         match self.subject {
             Subject::Closed if any(|stage| *stage == Stage::Applied) => {
-                "What this request applied goes back to its branch's state.\n\n"
+                "What this request applied goes back to its branch's state.\n\n".into()
             }
             Subject::Apply if any(|stage| matches!(stage, Stage::Gated(_))) => {
-                "Comment `stackhook apply` to go ahead.\n\n"
+                format!("Comment `{name} apply` to go ahead.\n\n")
             }
             Subject::Apply if any(Stage::is_bad) => {
-                "Push a fix, or comment `stackhook apply` to try again.\n\n"
+                format!("Push a fix, or comment `{name} apply` to try again.\n\n")
             }
-            Subject::Apply if any(Stage::is_deferred) => {
-                "It goes ahead by itself. A hotfix passes with `stackhook apply --emergency \
+            Subject::Apply if any(Stage::is_deferred) => format!(
+                "It goes ahead by itself. A hotfix passes with `{name} apply --emergency \
                  REASON`.\n\n"
-            }
+            ),
             Subject::Plan if any(|stage| *stage == Stage::Applied) => {
                 "This request holds what it applied until it is merged, closed or unlocked.\n\n"
+                    .into()
             }
-            _ => "",
+            _ => String::new(),
         }
+    }
+
+    fn way_to_waive(&self) -> Option<String> {
+        let mut plans = self.rows.iter().filter_map(|row| row.plan.as_ref());
+        let denied = plans.any(|plan| policy::refusal(&plan.rulings).is_some());
+        let name = &self.voice.name;
+        (denied && self.subject != Subject::Closed).then(|| {
+            format!("A policy's owner can let it pass with `{name} waive POLICY REASON`.\n\n")
+        })
     }
 
     fn warnings(&self, text: &mut String, detail: Detail) {
@@ -227,6 +239,11 @@ impl Report<'_> {
             _ = writeln!(text, "**Notes**\n\n{}", block.fenced("text"));
         }
     }
+}
+
+/// Tells the comments of two installations apart, which may share an account on the forge.
+fn signature(name: &Name) -> String {
+    name.custom().map(|name| format!(" ({name})")).unwrap_or_default()
 }
 
 /// Every action that removes something or changes access. No level leaves out a removal.
@@ -340,7 +357,7 @@ fn overflow(text: &str, room: usize) -> String {
 }
 
 /// The comment for a commit whose config or templates cannot be read.
-pub fn broken(commit: &Sha, problems: &[Problem]) -> String {
+pub fn broken(commit: &Sha, problems: &[Problem], name: &Name) -> String {
     const SHOWN: usize = 20;
     let mut block = Block::default();
     for problem in problems.iter().take(SHOWN) {
@@ -350,18 +367,21 @@ pub fn broken(commit: &Sha, problems: &[Problem]) -> String {
         block.push(" ", &format!("and {} more", problems.len() - SHOWN));
     }
     format!(
-        "{MARKER}\n### {} has {}\n\n{}\nNo stack was touched. `stackhook check` finds these offline.\n",
+        "{}\n### {} has {}{}\n\n{}\nNo stack was touched. `stackhook check` finds these offline.\n",
+        name.marker(),
         code(commit.short()),
         count(problems.len(), "error"),
+        signature(name),
         block.fenced("text"),
     )
 }
 
 /// The comment for a fork's request that touches a stack.
-pub fn fork_note(commit: &Sha) -> String {
+pub fn fork_note(commit: &Sha, name: &Name) -> String {
     format!(
-        "{MARKER}\nThis request comes from a fork, so it is not planned by itself. A member who has \
-         read {} can ask for a plan by commenting `stackhook plan`.\n",
+        "{}\nThis request comes from a fork, so it is not planned by itself. A member who has \
+         read {} can ask for a plan by commenting `{name} plan`.\n",
+        name.marker(),
         code(commit.short())
     )
 }

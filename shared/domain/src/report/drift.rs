@@ -4,18 +4,24 @@ use std::fmt::Write as _;
 
 use serde::{Deserialize, Serialize};
 
+use super::Voice;
 use super::detail::{diff, value};
 use super::row::{Gate, Wait};
 use super::text::{cell, code, count, cut, quoted, some_of};
 use crate::drift::{Change, Drift};
 use crate::ids::InstanceId;
+use crate::name::Name;
 use crate::plan::Plan;
 
 /// The start of the issue's text.
-pub const MARKER: &str = "<!-- stackhook drift -->";
+pub fn marker(name: &Name) -> String {
+    name.marker_of("drift")
+}
 
 /// The issue's title.
-pub const TITLE: &str = "stackhook: drift detected";
+pub fn title(name: &Name) -> String {
+    format!("{name}: drift detected")
+}
 
 /// What a scan found out about an instance that is not simply in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,17 +61,17 @@ pub enum Healing {
 }
 
 impl Healing {
-    /// A sentence. `quote` makes a name safe for where it goes; `sigil` precedes a request.
-    pub fn describe(&self, quote: fn(&str) -> String, sigil: char) -> String {
+    /// A sentence. `quote` makes a name safe for where it goes.
+    pub fn describe(&self, quote: fn(&str) -> String, voice: &Voice) -> String {
         let listed = |paths: &[String]| {
             let more = if paths.len() > 5 { " and more" } else { "" };
             paths.iter().take(5).map(|path| quote(path)).collect::<Vec<_>>().join(", ") + more
         };
-        let confirm =
-            format!("Comment {} on the drift issue to go ahead", quote("stackhook apply"));
+        let apply = quote(&format!("{} apply", voice.name));
+        let confirm = format!("Comment {apply} on the drift issue to go ahead");
         match self {
             Self::Underway => "It is being healed.".into(),
-            Self::Waiting(wait) => format!("The heal {}.", wait.describe(quote, sigil)),
+            Self::Waiting(wait) => format!("The heal {}.", wait.describe(quote, voice.sigil)),
             Self::Gated { gate: Gate::Ignored(paths), .. } => format!(
                 "The heal would also undo {}, which {} covers. {confirm}.",
                 listed(paths),
@@ -95,10 +101,10 @@ impl Finding {
 }
 
 /// The issue's text, in at most `limit` bytes.
-pub fn issue(findings: &[&Finding], limit: usize, sigil: char) -> String {
+pub fn issue(findings: &[&Finding], limit: usize, voice: &Voice) -> String {
     let findings: Vec<_> = findings.iter().filter(|finding| finding.needs_attention()).collect();
     let failed = findings.iter().filter(|finding| finding.result.is_err()).count();
-    let mut text = format!("{MARKER}\n");
+    let (mut text, scan) = (marker(&voice.name) + "\n", voice.name.command_line("drift"));
     if findings.is_empty() {
         return text + "The last scan found no drift.\n";
     }
@@ -109,12 +115,12 @@ pub fn issue(findings: &[&Finding], limit: usize, sigil: char) -> String {
     _ = writeln!(
         text,
         "**{}.** Undo the change, or put it in Git. This issue closes when a scan finds all in \
-         order; `stackhook drift` starts one.\n",
+         order; `{scan}` starts one.\n",
         parts.join("; ")
     );
     let mut left_out = 0;
     for finding in findings {
-        let section = section(finding, sigil);
+        let section = section(finding, voice);
         if text.len() + section.len() + 200 <= limit {
             text += &section;
         } else {
@@ -122,13 +128,13 @@ pub fn issue(findings: &[&Finding], limit: usize, sigil: char) -> String {
         }
     }
     if left_out > 0 {
-        _ = writeln!(text, "{left_out} more do not fit here. `stackhook drift` lists them all.");
+        _ = writeln!(text, "{left_out} more do not fit here. `{scan}` lists them all.");
     }
     text
 }
 
 /// The part of the issue that is about one instance.
-pub fn section(finding: &Finding, sigil: char) -> String {
+pub fn section(finding: &Finding, voice: &Voice) -> String {
     const LINES: usize = 50;
     let mut text = format!("### {}\n\n", code(finding.instance.label()));
     let drift = match &finding.result {
@@ -168,7 +174,7 @@ pub fn section(finding: &Finding, sigil: char) -> String {
         Some(Healing::Failed(cause)) => {
             _ = write!(text, "\nThe heal failed:\n\n{}", quoted(&cut(cause, 1000)));
         }
-        Some(heal) => _ = writeln!(text, "\n{}", heal.describe(code, sigil)),
+        Some(heal) => _ = writeln!(text, "\n{}", heal.describe(code, voice)),
     }
     if let Some(Healing::Gated { plan, .. }) = &finding.heal {
         _ = write!(text, "\n{}", diff(plan, 80).fenced("diff"));

@@ -15,11 +15,34 @@ mod row;
 mod summary;
 pub mod text;
 
-pub use comment::{MARKER, Report, Subject, broken, fork_note};
+pub use comment::{Report, Subject, broken, fork_note};
 pub use detail::diff;
 pub use log::{log_link, with_log};
 pub use row::{Gate, Row, Stage, Wait};
 pub use summary::{Standing, Summary, totals};
+
+use crate::name::Name;
+
+/// What differs between installations in the text that they write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Voice {
+    /// What its commands start with.
+    pub name: Name,
+    /// What precedes a request's number on its forge.
+    pub sigil: char,
+}
+
+impl From<Name> for Voice {
+    fn from(name: Name) -> Self {
+        Self { name, sigil: '#' }
+    }
+}
+
+impl Default for Voice {
+    fn default() -> Self {
+        Name::default().into()
+    }
+}
 
 #[cfg(test)]
 mod tests;

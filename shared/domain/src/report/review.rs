@@ -4,6 +4,7 @@ use std::fmt::Write as _;
 
 use serde::{Deserialize, Serialize};
 
+use super::Voice;
 use super::row::Stage;
 use super::text::{cell, code, cut, quoted};
 use crate::ids::{InstanceId, Sha};
@@ -56,7 +57,7 @@ impl Review {
     }
 
     /// The section, whose length is bounded.
-    pub(super) fn write(&self, text: &mut String, sigil: char) {
+    pub(super) fn write(&self, text: &mut String, voice: &Voice) {
         if self.is_empty() {
             return;
         }
@@ -69,7 +70,7 @@ impl Review {
             *text += "| Copy | Name | State |\n| --- | --- | --- |\n";
             for copy in self.copies.iter().take(LINES) {
                 let [label, name] = [copy.instance.label(), &copy.name].map(code);
-                let state = copy.describe(sigil);
+                let state = copy.describe(voice);
                 _ = writeln!(text, "| {} | {} | {} |", cell(&label), cell(&name), cell(&state));
             }
             if let Some(rest @ 1..) = self.copies.len().checked_sub(LINES) {
@@ -96,7 +97,7 @@ impl Review {
 }
 
 impl Replica {
-    fn describe(&self, sigil: char) -> String {
+    fn describe(&self, voice: &Voice) -> String {
         match (&self.stage, &self.url) {
             (Stage::Failed(_), _) if self.leaving => {
                 "**not deleted yet: it is tried again**".into()
@@ -104,8 +105,8 @@ impl Replica {
             _ if self.leaving => "being deleted".into(),
             (stage, Some(url)) if stage.is_good() => format!("live at {}", link(url)),
             (stage, None) if stage.is_good() => "live".into(),
-            (stage, _) if stage.is_bad() => format!("**{}**", stage.describe(code, sigil)),
-            (stage, _) => stage.describe(code, sigil),
+            (stage, _) if stage.is_bad() => format!("**{}**", stage.describe(code, voice)),
+            (stage, _) => stage.describe(code, voice),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Voice;
 use crate::ids::{InstanceId, Sha};
 use crate::plan::Plan;
 use crate::time::Timestamp;
@@ -146,15 +147,17 @@ impl Stage {
         }
     }
 
-    /// A few words. `quote` makes a name safe for where they go; `sigil` precedes a request.
-    pub fn describe(&self, quote: fn(&str) -> String, sigil: char) -> String {
+    /// A few words. `quote` makes a name safe for where they go.
+    pub fn describe(&self, quote: fn(&str) -> String, voice: &Voice) -> String {
         match self {
             Self::Failed(_) => "failed".into(),
             Self::Behind(_) => "behind: update the branch".into(),
-            Self::Gated(gate) => format!("waits for {}: {gate}", quote("stackhook apply")),
+            Self::Gated(gate) => {
+                format!("waits for {}: {gate}", quote(&format!("{} apply", voice.name)))
+            }
             Self::Cancelled => "cancelled".into(),
             Self::Skipped(cause) => format!("skipped: {} did not succeed", quote(cause)),
-            Self::Waiting(wait) => wait.describe(quote, sigil),
+            Self::Waiting(wait) => wait.describe(quote, voice.sigil),
             Self::Planning(None) => "planning".into(),
             Self::Applying(None) => "applying".into(),
             Self::Planning(Some(note)) => format!("planning: {}", quote(note)),
@@ -188,7 +191,7 @@ impl std::fmt::Display for Gate {
 }
 
 impl Wait {
-    /// A few words, as for [`Stage::describe`].
+    /// A few words, as for [`Stage::describe`]. `sigil` precedes a request's number.
     pub fn describe(&self, quote: fn(&str) -> String, sigil: char) -> String {
         match self {
             Self::Hold(number) => format!("waits for the hold of {sigil}{number} to end"),

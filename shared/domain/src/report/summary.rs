@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Voice;
 use super::row::{Row, Stage, Wait};
 use super::text::{count, one_line};
 use crate::plan::{Effect, Plan, Verb};
@@ -29,12 +30,12 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Sums up `rows`. `sigil` precedes a request's number.
-    pub fn of(rows: &[Row], sigil: char) -> Self {
+    /// Sums up `rows`.
+    pub fn of(rows: &[Row], voice: &Voice) -> Self {
         let first = |test: fn(&Stage) -> bool| {
             let matching = || rows.iter().filter(|row| test(&row.stage));
             let worst = matching().min_by_key(|row| &row.stage)?;
-            Some(line_for(worst, matching().count() - 1, sigil))
+            Some(line_for(worst, matching().count() - 1, voice))
         };
         let (standing, line) = if rows.iter().any(|row| row.stage.is_moving()) {
             let checks = first(|stage| matches!(stage, Stage::Waiting(Wait::Checks(_))));
@@ -47,24 +48,24 @@ impl Summary {
             // What they wait for is in another report, and may take days.
             (Standing::Parked, line)
         } else {
-            (Standing::Succeeded, success_line(rows))
+            (Standing::Succeeded, success_line(rows, voice))
         };
         Self { standing, line }
     }
 }
 
-fn line_for(row: &Row, others: usize, sigil: char) -> String {
+fn line_for(row: &Row, others: usize, voice: &Voice) -> String {
     let name = match others {
         0 => row.instance.label().to_owned(),
         _ => format!("{} (and {others} more)", row.instance.label()),
     };
     one_line(&match &row.stage {
         Stage::Failed(cause) => format!("{name} failed: {cause}"),
-        stage => format!("{name}: {}", stage.describe(str::to_owned, sigil)),
+        stage => format!("{name}: {}", stage.describe(str::to_owned, voice)),
     })
 }
 
-fn success_line(rows: &[Row]) -> String {
+fn success_line(rows: &[Row], voice: &Voice) -> String {
     let changing = || rows.iter().filter_map(|row| row.plan.as_ref()).filter(|plan| plan.changes());
     let kept = rows.iter().filter(|row| row.stage == Stage::Kept).count();
     let mut parts = Vec::new();
@@ -77,7 +78,7 @@ fn success_line(rows: &[Row]) -> String {
     let mut pinned = rows.iter().filter(|row| matches!(row.stage, Stage::Pinned(_)));
     if let Some(first) = pinned.next() {
         // It goes first, since forges cut the line short.
-        parts.insert(0, line_for(first, pinned.count(), '#'));
+        parts.insert(0, line_for(first, pinned.count(), voice));
     }
     if parts.is_empty() { "No changes".into() } else { parts.join("; ") }
 }

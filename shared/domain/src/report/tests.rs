@@ -32,7 +32,7 @@ fn row(stack: &str, actions: Vec<Action>) -> Row {
 
 fn fitted(rows: &[Row], limit: usize) -> (String, bool) {
     let commit = Sha::new("0123456789abcdef");
-    let (subject, marker, branch) = (Subject::Plan, MARKER, "main");
+    let (subject, marker, branch) = (Subject::Plan, "<!-- stackhook -->", "main");
     let report = Report {
         marker,
         subject,
@@ -41,7 +41,7 @@ fn fitted(rows: &[Row], limit: usize) -> (String, bool) {
         rows,
         warnings: &[],
         review: None,
-        sigil: '#',
+        voice: Voice::default(),
     };
     report.fitted(limit, "s3://bucket/report.md")
 }
@@ -138,7 +138,7 @@ fn long_values_are_shown_from_where_they_differ() {
 fn a_run_is_over_only_when_nothing_moves() {
     let standing = |stages: &[Stage]| {
         let rows = stages.iter().map(|stage| Row { stage: stage.clone(), ..row("s", Vec::new()) });
-        Summary::of(&rows.collect::<Vec<_>>(), '#').standing
+        Summary::of(&rows.collect::<Vec<_>>(), &Voice::default()).standing
     };
     let (failed, gated) = (Stage::Failed("no".into()), Stage::Gated(Gate::Manual));
     let behind_it = Stage::Waiting(Wait::Instance(InstanceId::of("s", "default")));
@@ -169,7 +169,7 @@ proptest! {
         rows.push(Row { stage: Stage::Waiting(Wait::Freeze(name.clone())), ..row("s", Vec::new()) });
         let finding = drift::Finding { instance: InstanceId::of(&name, "default"), result, heal };
 
-        for (text, columns) in [(fitted(&rows, LIMIT).0, 3), (drift::issue(&[&finding], LIMIT, '#'), 4)] {
+        for (text, columns) in [(fitted(&rows, LIMIT).0, 3), (drift::issue(&[&finding], LIMIT, &Voice::default()), 4)] {
             let prose = prose(text.split_once('\n').unwrap().1);
             for live in ["@all", "/merge", "#1", "-->"] {
                 prop_assert!(!prose.contains(live), "{live} is live in {text}");

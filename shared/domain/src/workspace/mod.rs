@@ -25,6 +25,7 @@ pub use crate::config::{FILE_NAME as CONFIG_FILE, is_config_name};
 use crate::digest::{Digest, Hasher};
 use crate::ids::{Identity, InstanceId, Sha};
 pub use crate::model::Cache;
+use crate::model::RootModule;
 use crate::policy::Policy;
 use crate::problem::{self, Location, Problem};
 use crate::reference::Reference;
@@ -120,6 +121,8 @@ pub struct Instance {
     pub inputs: BTreeSet<Input>,
     /// What the engine's pure half made of it.
     pub spec: serde_json::Value,
+    /// Its Terraform folder and workspace.
+    pub root_module: Option<RootModule>,
     /// The files set aside for the acting half, by path.
     pub files: BTreeMap<String, File>,
     /// The values that it needs from outside Git.
@@ -163,6 +166,8 @@ pub struct Workspace {
     pub empty_for_each: BTreeSet<String>,
     /// Whether any stack has `review_env`.
     pub has_reviews: bool,
+    /// Whether `atlantis plan` and `atlantis apply` are commands.
+    pub atlantis_comments: bool,
     /// The blobs whose content resolving needed.
     pub read: BTreeSet<Sha>,
     instances: Vec<Instance>,

@@ -111,6 +111,7 @@ impl Resolver<'_> {
         let mut workspace = Workspace {
             rule_book: config::rules::book(&config.rules),
             tree: tree.clone(),
+            atlantis_comments: config.atlantis_comments,
             has_reviews: config.stacks.values().any(|it| it.node.get("review_env").is_some()),
             ..Workspace::default()
         };
@@ -223,6 +224,7 @@ fn instance(links: Linked<'_>, results: &Results, rule_book: &RuleBook) -> Optio
             .chain([Input::Entry(stack.name.clone()), Input::Target(id.target().to_owned())])
             .collect(),
         spec: valid.inspection.spec.clone(),
+        root_module: valid.inspection.root_module.clone(),
         files: inspected.usage.kept.clone(),
         references: valid.inspection.references.clone(),
         exposed: valid.inspection.exposed.clone(),

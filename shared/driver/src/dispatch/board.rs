@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::ids::Thread;
-use stackhook_domain::report::{MARKER, Report};
+use stackhook_domain::report::Report;
 use stackhook_domain::time::Timestamp;
 
 use super::context::{Context, Timers};
@@ -190,7 +190,8 @@ async fn find(cx: &Context<'_>, place: Place<'_>) -> forge::Result<Option<u64>> 
         Place::Issue { marker, .. } => cx.forge.find_issue(cx.repo(), marker).await,
         Place::Comment { request } => {
             let comments = cx.forge.comments(cx.repo(), Thread::Request(request), None).await?;
-            Ok(comments.iter().find(|c| c.own && c.body.starts_with(MARKER)).map(|c| c.id))
+            let marker = cx.name().marker();
+            Ok(comments.iter().find(|c| c.own && c.body.starts_with(&marker)).map(|c| c.id))
         }
     }
 }

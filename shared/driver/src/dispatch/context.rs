@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use stackhook_domain::ids::{Identity, Repo};
-use stackhook_domain::report::Wait;
+use stackhook_domain::name::Name;
+use stackhook_domain::report::{Voice, Wait};
 use stackhook_domain::time::Timestamp;
 
 use super::library::Library;
@@ -40,8 +41,12 @@ impl<'a> Context<'a> {
         self.platform.now()
     }
 
-    pub(super) fn sigil(&self) -> char {
-        self.forge.dialect().request_sigil
+    pub(super) fn name(&self) -> &Name {
+        &self.settings.name
+    }
+
+    pub(super) fn voice(&self) -> Voice {
+        Voice { name: self.name().clone(), sigil: self.forge.dialect().request_sigil }
     }
 
     /// Why this repository may not deploy to `identity`, if it may not.

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stackhook_domain::command::{self, Command, Verb};
+use stackhook_domain::command::{self, Command, Said, Verb};
 use stackhook_domain::ids::Thread;
 use stackhook_domain::report::answer::{Answer, Refusal};
 use stackhook_domain::time::Timestamp;
 
+use super::atlantis::{self, Scope};
 use super::context::Context;
 use crate::error::Result;
 use crate::ports::forge::{Comment, ForgeError, User};
@@ -60,7 +61,7 @@ impl Listener {
     pub(super) async fn unheard(&self, cx: &Context<'_>, thread: Thread) -> Result<Vec<Comment>> {
         let mut comments = cx.forge.comments(cx.repo(), thread, self.since).await?;
         comments.retain(|comment| {
-            command::addressed(&comment.body)
+            command::addressed(&comment.body, cx.name())
                 && Some(comment.created) >= self.since
                 && !self.heard.contains_key(&comment.id)
         });
@@ -74,26 +75,37 @@ impl Listener {
     }
 }
 
-/// The instruction in a comment; or the answer, if it needs no more than that.
+/// The instruction in a comment; or the answer, if it needs no more than that. `None` if it is
+/// for someone else.
 pub(super) async fn vet(
     cx: &Context<'_>,
     thread: Thread,
     comment: &Comment,
-) -> Result<std::result::Result<Instruction, (Cue, Answer)>> {
+    scope: Scope<'_>,
+) -> Result<Option<std::result::Result<Instruction, (Cue, Answer)>>> {
+    let parsed = match command::read(&comment.body, cx.name()) {
+        Some(Said::Own(parsed)) => Some(parsed),
+        Some(Said::Atlantis(order)) => match atlantis::translate(cx, scope, order).await? {
+            None => command::parse(&comment.body, cx.name()),
+            translated => translated,
+        },
+        None => None,
+    };
+    let Some(parsed) = parsed else { return Ok(None) };
     let cue = Cue { thread, comment: comment.id, written: comment.created };
     let user = comment.author.clone();
-    let answer = match command::parse(&comment.body) {
+    let answer = match parsed {
         _ if comment.edited => Answer::Refused(Refusal::Edited),
-        Some(Err(mistake)) => Answer::Refused(Refusal::Mistake(mistake)),
-        Some(Ok(command)) if command.verb != Verb::Help => {
+        Err(mistake) => Answer::Refused(Refusal::Mistake(mistake)),
+        Ok(command) if command.verb != Verb::Help => {
             if cx.forge.can_write(cx.repo(), &user).await? {
-                return Ok(Ok(Instruction { cue, user, command }));
+                return Ok(Some(Ok(Instruction { cue, user, command })));
             }
             Answer::Refused(Refusal::NoWriteAccess(user.login))
         }
-        _ => Answer::Help,
+        Ok(_) => Answer::Help,
     };
-    Ok(Err((cue, answer)))
+    Ok(Some(Err((cue, answer))))
 }
 
 /// Answers that are decided on, and not yet known to be posted.
@@ -116,8 +128,10 @@ impl Replies {
             Answer::Ended(_) => "result of",
             _ => "answer to",
         };
-        let marker = format!("<!-- {kind} {} -->", cue.comment);
-        self.0.push(Reply { cue, marker, text: answer.markdown(cx.sigil()) });
+        // Two installations may share an account, and both answer an `atlantis` comment.
+        let by = cx.name().custom().map(|name| format!(" by {name}")).unwrap_or_default();
+        let marker = format!("<!-- {kind} {}{by} -->", cue.comment);
+        self.0.push(Reply { cue, marker, text: answer.markdown(&cx.voice()) });
     }
 
     pub(super) fn is_empty(&self) -> bool {

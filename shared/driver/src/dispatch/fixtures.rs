@@ -38,6 +38,7 @@ fn stored<T: Serialize + DeserializeOwned>(json: &str) -> Result<String, String>
 fn reader(kind: &str) -> Reader {
     match kind {
         "message" => |json| Message::decode(json).map(|it| it.encode()).map_err(|e| e.to_string()),
+        "probe" => stored::<crate::probe::Echo>,
         "repo" => stored::<Envelope<repo::Repository>>,
         "repo-state" => stored::<repo::Repository>,
         "branch" => stored::<Envelope<Branch>>,

@@ -1,6 +1,7 @@
 //! Dispatch: reads the forge, finds what changed, starts operations in order, and reports.
 
 mod access;
+mod atlantis;
 mod board;
 pub(crate) mod branch;
 mod charter;
@@ -29,8 +30,9 @@ mod watch;
 use std::sync::Arc;
 
 use stackhook_domain::ids::{Repo, Thread};
-use stackhook_domain::message::Message;
+use stackhook_domain::message::{Message, Probe};
 use stackhook_domain::model::Model;
+use stackhook_domain::name::Name;
 use stackhook_domain::served::Served;
 use stackhook_domain::time::Timestamp;
 use stackhook_domain::workspace::Home;
@@ -44,12 +46,15 @@ use crate::names::{self, RunId};
 use crate::notification::Delivery;
 use crate::ports::channel::Channel;
 use crate::ports::forge::Forge;
-use crate::ports::store::Key;
+use crate::ports::store::{Key, Lane};
+use crate::probe::{self, Echo};
 use crate::record::{Record, Stepper, step};
 
 /// The operator's choices for dispatch.
 #[derive(Clone, Debug)]
 pub struct DispatchSettings {
+    /// What it goes by in statuses, markers and commands.
+    pub name: Name,
     /// Where stackhook runs.
     pub home: Home,
     /// The repositories that it serves.
@@ -140,7 +145,18 @@ impl Dispatcher {
                 Some(run) => self.wake(run, deadline).await,
                 None => Err(Error::Misrouted(message.encode())),
             },
+            Message::Probe(probe) => self.answer(&probe).await,
         }
+    }
+
+    async fn answer(&self, probe: &Probe) -> Result<()> {
+        if !self.settings.served.includes(&probe.repo) {
+            return Ok(());
+        }
+        // Any name will do: a branch that is missing is no error, and a hidden repository is one.
+        let read = self.forge.branch_head(&probe.repo, "main").await;
+        let echo = Echo { forge: read.err().map(|error| error.to_string()), ..Echo::default() };
+        probe::leave(&self.platform, Lane::Events, probe, &echo).await
     }
 
     async fn wake(&self, run: RunId, deadline: Timestamp) -> Result<()> {

@@ -14,7 +14,7 @@ use super::context::Context;
 use super::library::Reading;
 use super::request::{self, RequestRecord};
 use super::scan::{self, Scan};
-use super::statuses::{Address, PLAN, Statuses, Verdict};
+use super::statuses::{Address, Statuses, Verdict};
 use crate::Platform;
 use crate::error::Result;
 use crate::names::{self, RunId};
@@ -172,7 +172,9 @@ async fn answer_merge_queue(cx: &Context<'_>, commit: &Sha) -> Result<()> {
     let mut status = Statuses::default();
     status.open(commit);
     status.end(&verdict);
-    status.post(cx, Address { name: PLAN, request: None, branch: &branch }).await
+    status
+        .post(cx, Address { name: &cx.name().plan_status(), request: None, branch: &branch })
+        .await
 }
 
 /// The repositories that have a record.

@@ -10,9 +10,6 @@ use super::context::Context;
 use crate::error::Result;
 use crate::ports::forge::{ForgeError, State, Status};
 
-pub(super) const PLAN: &str = "stackhook/plan";
-pub(super) const APPLY: &str = "stackhook/apply";
-
 /// One status, on the run's head and on those of its earlier commits where it has not ended.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Statuses(Vec<Slot>);

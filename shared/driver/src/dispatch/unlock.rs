@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use stackhook_domain::command::{NoSuchStack, Selection};
 use stackhook_domain::digest::Hasher;
 use stackhook_domain::ids::{Identity, InstanceId, Repo};
+use stackhook_domain::name::Name;
 use stackhook_domain::problem::quoted;
 
 use super::branch::{self, Branch};
@@ -24,6 +25,8 @@ pub struct Unlock {
     pub stacks: Selection,
     /// Whether to abandon an apply that has the lock.
     pub force: bool,
+    /// What the installation is called in comments.
+    pub installation: Name,
     /// Who asks.
     pub by: String,
     /// Why.
@@ -50,10 +53,11 @@ pub async fn unlock(
         }
         if let Some(claim) = record.lock_holder().filter(|_| !wish.force) {
             return Ok(Err(format!(
-                "the run {} is applying {}. The comment `stackhook cancel` stops it safely; \
+                "the run {} is applying {}. The comment `{} cancel` stops it safely; \
                  --force abandons it, and what it started goes on unwatched",
                 claim.operation.token(),
-                instance.label()
+                instance.label(),
+                wish.installation
             )));
         }
         if record.lock_holder().is_some() || record.held_by(repo).is_some() {

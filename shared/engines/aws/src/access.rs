@@ -9,6 +9,7 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
 use aws_sdk_sts::config::{Credentials, RuntimeComponentsBuilder, RuntimePlugin, SharedHttpClient};
 use aws_smithy_runtime::client::defaults::default_http_client_plugin_v2;
+use stackhook_domain::ids::Repo;
 use stackhook_domain::served::Grants;
 use stackhook_driver::ports::engine::Job;
 
@@ -115,16 +116,31 @@ impl Access {
         job: &Job<'_>,
         policy: Option<String>,
     ) -> Result<Credentials, Fault> {
-        let role = self.role(job)?;
+        self.assume(job.repo, job.identity.account(), job.token, policy).await
+    }
+
+    /// Why work for `repo` would not get its role in `account`, if it would not.
+    pub async fn refusal(&self, repo: &Repo, account: &str) -> Option<String> {
+        self.assume(repo, account, "doctor", None).await.err().map(|fault| fault.to_string())
+    }
+
+    async fn assume(
+        &self,
+        repo: &Repo,
+        account: &str,
+        token: &str,
+        policy: Option<String>,
+    ) -> Result<Credentials, Fault> {
+        let role = self.role(repo, account)?;
         let request = (self.sts.assume_role())
             .role_arn(&role)
-            .role_session_name(format!("stackhook-{}", job.token))
-            .external_id(external_id(job.repo))
+            .role_session_name(format!("stackhook-{token}"))
+            .external_id(external_id(repo))
             .set_policy(policy)
             .duration_seconds(SESSION_SECONDS);
         let answer = match request.send().await.sorted(&format!("AssumeRole on {role}")) {
-            Err(fault) if fault.is("AccessDenied") && !self.is_at_home(job) => {
-                return Err(self.distrusted(job, fault).await);
+            Err(fault) if fault.is("AccessDenied") && account != self.home_account() => {
+                return Err(self.distrusted(repo, account, fault).await);
             }
             other => other?,
         };
@@ -188,15 +204,15 @@ impl Access {
     }
 
     /// Dispatch refuses first, but only this binds the work that was ordered under older settings.
-    fn role(&self, job: &Job<'_>) -> Result<String, Fault> {
-        let (account, home) = (job.identity.account(), self.home_account());
-        if let Some(refusal) = self.settings.grants.refusal(job.repo, account, home) {
+    fn role(&self, repo: &Repo, account: &str) -> Result<String, Fault> {
+        let home = self.home_account();
+        if let Some(refusal) = self.settings.grants.refusal(repo, account, home) {
             return Err(Fault::permanent(refusal));
         }
-        if self.is_at_home(job) {
+        if account == home {
             return Ok(self.settings.role.clone());
         }
-        Ok(self.installation()?.role(job.identity.account()))
+        Ok(self.installation()?.role(account))
     }
 
     fn installation(&self) -> Result<Installation<'_>, Fault> {
@@ -210,12 +226,12 @@ impl Access {
     }
 
     /// Adds to `refusal` what the role must trust.
-    async fn distrusted(&self, job: &Job<'_>, refusal: Fault) -> Fault {
+    async fn distrusted(&self, repo: &Repo, account: &str, refusal: Fault) -> Fault {
         let caller = self.sts.get_caller_identity().send().await.sorted("GetCallerIdentity");
         match (caller, self.installation()) {
             (Ok(caller), Ok(installation)) => {
-                let (caller, account) = (caller.arn().unwrap_or_default(), job.identity.account());
-                let advice = installation.missing_trust(account, caller, job.repo);
+                let caller = caller.arn().unwrap_or_default();
+                let advice = installation.missing_trust(account, caller, repo);
                 refusal.reworded(|text| format!("{advice}\n{text}"))
             }
             (Err(passing @ Fault::Passing(_)), _) => passing,

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use aws_config::SdkConfig;
-use stackhook_aws::Access;
-pub use stackhook_aws::Settings;
+pub use stackhook_aws::{Access, Settings};
 use stackhook_cloudformation::{CloudFormation, CloudFormationModel};
 use stackhook_domain::model::Model;
 use stackhook_driver::ports::engine::Engine;

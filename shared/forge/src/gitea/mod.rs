@@ -212,7 +212,8 @@ impl Feeds for Gitea {
         let call =
             at(repo, Need::Issues, "issues/comments").query("since", time::just_before(from));
         let pages = self.hub.http.pages(call.query("page", 1));
-        self.or_none(repo, poll::whole(pages, wire::Comment::into_change).await).await
+        let change = |comment: wire::Comment| comment.into_change(&self.hub.http.installation);
+        self.or_none(repo, poll::whole(pages, change).await).await
     }
 }
 

@@ -270,6 +270,7 @@ impl Feeds for GitHub {
     async fn comment_changes(&self, repo: &Repo, from: Timestamp) -> Result<Changes> {
         let call =
             at(repo, Need::Issues, "issues/comments").query("since", time::just_before(from));
-        poll::whole(self.hub.http.pages(call), wire::Comment::into_change).await
+        let change = |comment: wire::Comment| comment.into_change(&self.hub.http.installation);
+        poll::whole(self.hub.http.pages(call), change).await
     }
 }

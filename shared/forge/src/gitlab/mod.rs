@@ -370,6 +370,7 @@ impl Feeds for GitLab {
         let call =
             at(repo, Need::Requests, "events").query("action", "commented").query("after", day);
         let pages = self.http.pages_of(call.query("sort", "desc"), poll::PAGE_SIZE);
-        poll::newest_first(pages, Some(from), wire::Event::into_change).await
+        let change = |event: wire::Event| event.into_change(&self.http.installation);
+        poll::newest_first(pages, Some(from), change).await
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use stackhook_domain::command::addressed;
 use stackhook_domain::ids::{Sha, Thread};
+use stackhook_domain::name::Name;
 use stackhook_driver::ports::forge::{Request, RequestState, User};
 
 use crate::poll::Change;
@@ -189,8 +190,9 @@ struct EventNote {
 }
 
 impl Event {
-    pub(super) fn into_change(self) -> Change {
-        let note = self.note.filter(|note| note.body.as_deref().is_some_and(addressed));
+    pub(super) fn into_change(self, name: &Name) -> Change {
+        let is_command = |text: &str| addressed(text, name);
+        let note = self.note.filter(|note| note.body.as_deref().is_some_and(is_command));
         let thread = note.as_ref().and_then(|note| match note.noteable_type.as_str() {
             "MergeRequest" => note.noteable_iid.map(Thread::Request),
             "Issue" => note.noteable_iid.map(Thread::Issue),

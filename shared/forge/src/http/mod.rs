@@ -11,6 +11,7 @@ use std::time::Duration;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, DATE, ETAG, HeaderValue, IF_NONE_MATCH, LOCATION};
 use reqwest::{Client, Response, StatusCode, redirect};
 use serde::de::DeserializeOwned;
+use stackhook_domain::name::Name;
 use stackhook_driver::ports::forge::{ForgeError, Result};
 use url::Url;
 
@@ -52,6 +53,8 @@ pub(crate) struct Http {
     pub(crate) auth: Auth,
     kept: Cache<Answer>,
     quiet: Quiet,
+    /// On whose behalf it calls.
+    pub(crate) installation: Name,
 }
 
 /// How a call ended, short of an error.
@@ -117,6 +120,7 @@ impl Http {
             auth,
             kept: Cache::new(KEPT_ANSWERS),
             quiet: Quiet::default(),
+            installation: settings.installation.clone(),
         })
     }
 

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use stackhook_domain::command::addressed;
 use stackhook_domain::ids::{Sha, Thread};
+use stackhook_domain::name::Name;
 use stackhook_driver::ports::forge::{Request, RequestState, State, User};
 
 use crate::poll::Change;
@@ -109,9 +110,9 @@ pub(crate) struct Comment {
 }
 
 impl Comment {
-    pub(crate) fn into_change(self) -> Change {
-        let thread =
-            thread_at(&self.html_url).filter(|_| self.body.as_deref().is_some_and(addressed));
+    pub(crate) fn into_change(self, name: &Name) -> Change {
+        let is_command = self.body.as_deref().is_some_and(|text| addressed(text, name));
+        let thread = thread_at(&self.html_url).filter(|_| is_command);
         Change { at: self.updated_at.0, key: self.id.to_string(), thread }
     }
 }

@@ -51,7 +51,7 @@ fn signed(sender: Sender, secret: &str, event: &str, body: &str) -> UrlRequest {
 }
 
 fn receive(sender: Sender, secrets: &str, request: UrlRequest) -> Result<Message, Dropped> {
-    let receiver = Receiver { sender, served: Served::parse("*") };
+    let receiver = Receiver { sender, served: Served::parse("*"), name: Default::default() };
     receiver.receive(&Hook::try_from(request)?, &Secrets::parse(secrets))
 }
 

@@ -85,7 +85,11 @@ fn a_commit_id_is_only_ever_hexadecimal() {
 
 #[test]
 fn an_unserved_repository_is_ignored() {
-    let receiver = Receiver { sender: Sender::Gitea, served: Served::parse("acme/other") };
+    let receiver = Receiver {
+        sender: Sender::Gitea,
+        served: Served::parse("acme/other"),
+        name: Default::default(),
+    };
     let hook = Hook::try_from(sample("gitea/push")).unwrap();
     let dropped = receiver.receive(&hook, &Secrets::parse(SECRET)).unwrap_err();
     assert_eq!(dropped.response(Sender::Gitea).status_code, 200);

@@ -167,7 +167,9 @@ fn a_damaged_command_never_widens_to_every_stack() {
         let mut stacks = "api@prod \"tenant/{é,b}*\"".as_bytes().to_vec();
         damage(&mut stacks, &mut Rng::with_seed(seed));
         let stacks = String::from_utf8_lossy(&stacks);
-        if let Some(Ok(command)) = command::parse(&format!("stackhook apply {stacks}")) {
+        if let Some(Ok(command)) =
+            command::parse(&format!("stackhook apply {stacks}"), &Default::default())
+        {
             let first_line = stacks.lines().next().unwrap_or_default();
             assert_eq!(command.stacks.is_everything(), first_line.trim().is_empty(), "{stacks:?}");
             let picked = command.stacks.pick(instances.iter().map(|id| (id, ())));

@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use stackhook_domain::ids::{Repo, Sha, Thread};
 use stackhook_domain::message::Message;
 use stackhook_domain::time::Timestamp;
-use stackhook_domain::{command, report};
 use stackhook_driver::ports::forge::{RequestState, State};
 
 pub(crate) use git::{Files, Git};
@@ -22,6 +21,7 @@ pub(crate) const BRANCH: &str = "main";
 pub(crate) const RELEASE: &str = "release";
 pub(crate) const PLAN: &str = "stackhook/plan";
 pub(crate) const APPLY: &str = "stackhook/apply";
+pub(crate) const DRIFT_MARKER: &str = "<!-- stackhook drift -->";
 
 /// An account on the forge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,13 +90,19 @@ impl Post {
     }
 
     pub fn is_command(&self) -> bool {
-        self.author != BOT && command::addressed(self.text())
+        self.author != BOT && may_be_command(self.text())
     }
 
-    /// Whether it is the one comment that stackhook keeps on a request.
+    /// Whether it is the one comment that an installation keeps on a request.
     pub fn is_report(&self) -> bool {
-        self.author == BOT && self.text().starts_with(report::MARKER)
+        self.author == BOT && self.text().starts_with("<!-- stackhook")
     }
+}
+
+/// Every installation is told of these, and has to pick out its own.
+fn may_be_command(text: &str) -> bool {
+    let text = text.trim_start_matches(['/', '@']).to_lowercase();
+    text.starts_with("stackhook") || text.starts_with("atlantis")
 }
 
 pub(crate) struct Issue {
@@ -241,7 +247,7 @@ impl Repository {
 
     pub fn comment(&mut self, now: Timestamp, author: Person, thread: Thread, text: &str) -> u64 {
         self.comments.push(Post { thread, author, versions: vec![(now, text.to_owned())] });
-        if command::addressed(text) {
+        if may_be_command(text) {
             self.events.push(Message::Comment { repo: self.name.clone(), thread });
         }
         self.comments.len() as u64 - 1

@@ -1,10 +1,10 @@
 //! Promises 1 and 2 for heals, redeploys, rollbacks, freezes and windows.
 
 use stackhook_domain::ids::Thread;
-use stackhook_domain::report::drift;
 
 use super::deployments::{commands, from_branch};
 use super::{Verdict, require};
+use crate::forge::DRIFT_MARKER;
 use crate::forge::Head;
 use crate::project::{self, Layout};
 use crate::toy::{Content, Deployment, Kind};
@@ -27,7 +27,7 @@ fn rollbacks_asked(state: &State, name: &str) -> usize {
 /// Whether someone said `stackhook apply` on the drift issue after it showed `text`.
 pub(super) fn confirmed_on_drift_issue(state: &State, text: &str) -> bool {
     state.repository.issues.iter().any(|(&number, issue)| {
-        let shows = |shown: &str| shown.starts_with(drift::MARKER) && shown.contains(text);
+        let shows = |shown: &str| shown.starts_with(DRIFT_MARKER) && shown.contains(text);
         let shown = issue.post.versions.iter().find(|(_, shown)| shows(shown));
         shown.is_some_and(|(time, _)| {
             let mut commands = commands(state, "apply");

@@ -139,8 +139,15 @@ pub(crate) fn conversation(repository: &Repository) -> Verdict {
     for thread in repository.comments.iter().map(|comment| comment.thread).collect::<BTreeSet<_>>()
     {
         let count = |test: fn(&Post) -> bool| repository.thread(thread).filter(|p| test(p)).count();
-        require(count(Post::is_report) <= 1, || format!("{thread:?} has a second comment"))?;
-        require(count(is_answer) <= count(Post::is_command), || {
+        let mut markers = BTreeSet::new();
+        let mut reports = repository.thread(thread).filter(|post| post.is_report());
+        require(reports.all(|post| markers.insert(post.text().lines().next())), || {
+            format!("{thread:?} has a second comment")
+        })?;
+        // The marker of another installation's answer ends in its name.
+        let by_default: fn(&Post) -> bool =
+            |post| is_answer(post) && !post.text().contains(" by stackhook-");
+        require(count(by_default) <= count(Post::is_command), || {
             format!("a command on {thread:?} is answered twice")
         })?;
     }

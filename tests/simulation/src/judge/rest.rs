@@ -1,11 +1,10 @@
 //! Promise 3, judged once the faults have stopped and nothing moves.
 
 use stackhook_domain::ids::{Identity, Thread};
-use stackhook_domain::report::drift;
 use stackhook_driver::ports::forge::{RequestState, State as Light};
 
 use super::{Verdict, deployments, is_answer, require};
-use crate::forge::{APPLY, PLAN, Post};
+use crate::forge::{APPLY, DRIFT_MARKER, PLAN, Post};
 use crate::project::{self, Layout, NEIGHBOURS};
 use crate::toy::{Content, Kind};
 use crate::world::State;
@@ -48,7 +47,7 @@ pub(crate) fn finished(state: &State, layout: Layout) -> Verdict {
 /// After a scan, what was changed by hand in `stack` is healed if it can be, and otherwise shown.
 pub(crate) fn drift_is_dealt_with(state: &State, layout: Layout, stack: &str) -> Verdict {
     let open = state.repository.issues.values().filter(|issue| issue.open);
-    let issue = open.map(|issue| issue.post.text()).find(|text| text.starts_with(drift::MARKER));
+    let issue = open.map(|issue| issue.post.text()).find(|text| text.starts_with(DRIFT_MARKER));
     let excuse = if layout.heals { "in a fight" } else { "`Knob`" };
     let excused = |text: &str| text.contains(excuse) || text.contains("The heal failed");
     let drifted = state.cloud.tampered.keys().any(|identity| identity.name() == stack);

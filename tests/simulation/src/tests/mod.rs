@@ -4,6 +4,7 @@ mod branches;
 mod drift;
 mod freezes;
 mod history;
+mod names;
 mod requests;
 mod reviews;
 mod rollbacks;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use stackhook_domain::expr::Expr;
-use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model};
+use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model, RootModule, path};
 use stackhook_domain::reference::Reference;
 
 use super::{Content, KEY};
@@ -23,7 +23,7 @@ impl Model for ToyModel {
 
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let (block, one) = (entry.block, |problem| vec![problem]);
-        let unknown = block.unknown_keys("a toy", &["template", "name", "parameters"]);
+        let unknown = block.unknown_keys("a toy", &["template", "name", "parameters", "workspace"]);
         if !unknown.is_empty() {
             return Err(unknown);
         }
@@ -45,7 +45,10 @@ impl Model for ToyModel {
         // It tells the judge which commit a deployment is for, and changes no digest.
         references.insert(Reference::CommitSha);
         let name = block.get("name").map(|name| name.text()).transpose().map_err(one)?;
+        let workspace = block.get("workspace").map(|it| it.text()).transpose().map_err(one)?;
+        let workspace = workspace.unwrap_or(RootModule::DEFAULT_WORKSPACE).to_owned();
         Ok(Inspection {
+            root_module: Some(RootModule { dir: path::parent(&file.path).to_owned(), workspace }),
             name: name.unwrap_or(entry.id.stack()).to_owned() + entry.suffix,
             spec: serde_json::json!(Spec { parameters }),
             references,

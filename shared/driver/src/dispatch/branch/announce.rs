@@ -36,7 +36,7 @@ impl Run<'_> {
             Stage::Failed(_) if entry.goal != Goal::Present && entry.last.is_some() => return None,
             Stage::Failed(cause) => (Matter::Failure, cause),
             stage if stage.is_parked() => {
-                (Matter::Wait, stage.describe(str::to_owned, self.cx.sigil()))
+                (Matter::Wait, stage.describe(str::to_owned, &self.cx.voice()))
             }
             _ => return None,
         };

@@ -12,6 +12,7 @@ use super::entry::{Consent, Entry, Outcome, State};
 use super::gates::Gatekeeper;
 use super::{Branch, Run};
 use crate::dispatch::access::Access;
+use crate::dispatch::atlantis::Scope;
 use crate::dispatch::conversation::{Instruction, vet};
 use crate::error::Result;
 use crate::history::Kind;
@@ -28,9 +29,11 @@ impl Run<'_> {
         let cx = &self.cx;
         if let Some(thread) = state.issue.id.filter(|_| state.listener.due).map(Thread::Issue) {
             for comment in state.listener.unheard(cx, thread).await? {
-                match vet(cx, thread, &comment).await? {
-                    Ok(instruction) => state.instructions.push(instruction),
-                    Err((cue, answer)) => state.replies.push(cx, cue, &answer),
+                let scope = Scope { branch: Some(&self.name), proposed: None };
+                match vet(cx, thread, &comment, scope).await? {
+                    Some(Ok(instruction)) => state.instructions.push(instruction),
+                    Some(Err((cue, answer))) => state.replies.push(cx, cue, &answer),
+                    None => {}
                 }
                 state.listener.mark_heard(&comment);
             }
@@ -209,7 +212,7 @@ impl Branch {
         if candidates.is_empty() {
             return Err(Refusal::NothingTo(instruction.command.verb.word()));
         }
-        instruction.command.stacks.pick(candidates).map_err(Refusal::NoSuchStack)
+        instruction.command.pick(candidates).map_err(Refusal::NoSuchStack)
     }
 
     fn cancel(&mut self, identity: &Identity) {

@@ -64,7 +64,7 @@ impl Run<'_> {
             let Some(workspace) = self.workspace(state, &basis, timers).await? else { break };
             let begun = self.begin(state, &workspace, work, trail, Asker::Ticket(ticket)).await?;
             if let Err(refusal) = begun {
-                state.give_receipt(ticket, Err(refusal.markdown(self.cx.sigil())));
+                state.give_receipt(ticket, Err(refusal.markdown(&self.cx.voice())));
             }
             state.errands.remove(0);
         }
@@ -84,7 +84,7 @@ impl Run<'_> {
         };
         let Some(workspace) = workspace else { return Ok(Err(Refusal::Broken)) };
         let ours = workspace.instances().iter().filter(|it| state.follows(it.id.target()));
-        let mut chosen = match command.stacks.pick(ours.map(|instance| (&instance.id, instance))) {
+        let mut chosen = match command.pick(ours.map(|instance| (&instance.id, instance))) {
             Ok(chosen) => chosen,
             Err(unknown) => return Ok(Err(Refusal::NoSuchStack(unknown))),
         };

@@ -119,8 +119,13 @@ pub(crate) struct Branch {
 
 impl Branch {
     /// Whether it was the default branch when its head was read.
-    pub(super) fn is_default(&self) -> bool {
+    pub(crate) fn is_default(&self) -> bool {
         self.authority.is_none()
+    }
+
+    /// Only a hook tells who pushed.
+    pub(crate) fn knows_last_pusher(&self) -> bool {
+        self.recent.iter().any(|it| Some(&it.commit) == self.head.as_ref() && it.pusher.is_some())
     }
 }
 

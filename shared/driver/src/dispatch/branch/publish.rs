@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use stackhook_domain::digest::Digest;
 use stackhook_domain::ids::{Identity, Thread};
-use stackhook_domain::report::{self, MARKER, Report, Row, Stage, Standing, Subject, Summary};
+use stackhook_domain::report::{self, Report, Row, Stage, Standing, Subject, Summary};
 
 use super::entry::Entry;
 use super::merges::{Audience, with_planned};
 use super::{Branch, Run, recheck};
 use crate::dispatch::board::{Place, Posting};
 use crate::dispatch::context::Timers;
-use crate::dispatch::statuses::{APPLY, Address, Verdict};
+use crate::dispatch::statuses::{Address, Verdict};
 use crate::dispatch::watch::{self, Topics};
 use crate::error::Result;
 use crate::names;
@@ -37,7 +37,7 @@ impl Run<'_> {
                 {
                     None
                 }
-                None => Some(Summary::of(&state.rows(|_| true), self.cx.sigil()).into()),
+                None => Some(Summary::of(&state.rows(|_| true), &self.cx.voice()).into()),
             };
             verdict.inspect(|verdict| state.statuses.set(&head, verdict));
         }
@@ -60,7 +60,8 @@ impl Run<'_> {
         }
         self.tell_stalled_merges(state).await?;
         self.write_issue(state, timers).await?;
-        state.statuses.post(cx, Address { name: APPLY, request: None, branch: &self.name }).await
+        let name = &cx.name().apply_status();
+        state.statuses.post(cx, Address { name, request: None, branch: &self.name }).await
     }
 
     /// Merges are not received while the head has errors, so their comments show those meanwhile.
@@ -68,7 +69,7 @@ impl Run<'_> {
         let Some(head) = state.head.as_ref().filter(|_| !state.broken.is_empty()) else {
             return Ok(());
         };
-        let (cx, text) = (&self.cx, report::broken(head, &state.broken));
+        let (cx, text) = (&self.cx, report::broken(head, &state.broken, self.cx.name()));
         for arrival in &mut state.arrivals {
             let mut merged = arrival.load(cx.platform).await?;
             if merged.commented {
@@ -93,18 +94,19 @@ impl Run<'_> {
         let Some(audience) = state.audiences.get_mut(&number) else { return Ok(()) };
         let (cx, place, merged) =
             (&self.cx, Place::Comment { request: number }, &mut audience.merged);
+        let marker = cx.name().marker();
         let report = Report {
             review: None,
-            marker: MARKER,
+            marker: &marker,
             subject: Subject::Apply,
             commit: &merged.commit,
             branch: &self.name,
             rows: &rows,
             warnings: &[],
-            sigil: cx.sigil(),
+            voice: cx.voice(),
         };
         let moving =
-            Summary::of(&rows, cx.sigil()).standing == Standing::Moving && !state.crew.is_idle();
+            Summary::of(&rows, &cx.voice()).standing == Standing::Moving && !state.crew.is_idle();
         merged.commented |= !rows.is_empty();
         let silent =
             rows.is_empty() && !(merged.commented && merged.board.exists(cx, place).await?);
@@ -132,9 +134,12 @@ impl Run<'_> {
         let moving = rows.iter().any(|row| row.stage.is_moving());
         let open =
             needed || moving || rows.iter().any(|row| matches!(row.stage, Stage::Waiting(_)));
-        let marker = format!("<!-- stackhook branch {} -->", Digest::of(&self.name));
-        let title =
-            format!("stackhook: the deployment of {} needs attention", self.name.replace('@', " "));
+        let marker = cx.name().marker_of(&format!("branch {}", Digest::of(&self.name)));
+        let title = format!(
+            "{}: the deployment of {} needs attention",
+            cx.name(),
+            self.name.replace('@', " ")
+        );
         let place = Place::Issue { marker: &marker, title: &title, open };
         if needed && state.issue.id.is_none() && cx.now() < state.moved + ISSUE_PATIENCE {
             timers.at(state.moved + ISSUE_PATIENCE);
@@ -153,7 +158,7 @@ impl Run<'_> {
             branch: &self.name,
             rows: &rows,
             warnings: &[],
-            sigil: cx.sigil(),
+            voice: cx.voice(),
         };
         let posted = if rows.is_empty() {
             let text =

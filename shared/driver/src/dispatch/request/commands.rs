@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use stackhook_domain::command::{Selection, Verb};
+use stackhook_domain::command::{Command, Verb};
 use stackhook_domain::ids::{Identity, InstanceId, Thread};
 use stackhook_domain::policy;
 use stackhook_domain::report::answer::{Answer, Refusal};
@@ -13,6 +13,7 @@ use super::entry::{Early, Entry, State};
 use super::waves::Turn;
 use super::{Finding, Life, RequestRecord, Run, View};
 use crate::dispatch::access::{Access, approvers};
+use crate::dispatch::atlantis::Scope;
 use crate::dispatch::context::Timers;
 use crate::dispatch::conversation::{Instruction, vet};
 use crate::dispatch::{branch, holds};
@@ -32,15 +33,19 @@ impl Run<'_> {
             let state = &record.state;
             // A repository without a config is left in silence; a fork's request in one with is not.
             let in_use = state.finding != Finding::Silent || self.is_in_use(state).await?;
-            let answered = match in_use {
-                false => None,
-                true => match vet(cx, thread, &comment).await? {
-                    Ok(instruction) => {
-                        let answer = self.carry_out(record, &instruction).await?;
-                        answer.map(|answer| (instruction.cue, answer))
-                    }
-                    Err(answered) => Some(answered),
-                },
+            // A fork's config counts only once a member has asked for its plan.
+            let proposed =
+                state.commits().filter(|_| matches!(state.finding, Finding::Changes { .. }));
+            let branch = state.view.as_ref().map(|view| view.branch.as_str());
+            let scope = Scope { branch, proposed: proposed.as_ref() };
+            let vetted = if in_use { vet(cx, thread, &comment, scope).await? } else { None };
+            let answered = match vetted {
+                Some(Ok(instruction)) => {
+                    let answer = self.carry_out(record, &instruction).await?;
+                    answer.map(|answer| (instruction.cue, answer))
+                }
+                Some(Err(answered)) => Some(answered),
+                None => None,
             };
             if let Some((cue, answer)) = answered {
                 record.state.replies.push(cx, cue, &answer);
@@ -98,7 +103,7 @@ impl Run<'_> {
             (state.invited, state.look) = (Some(view.head.clone()), true);
             self.look(state, &mut Timers::default()).await?;
         }
-        let replanned = state.select(&instruction.command.stacks, "plan", |entry| {
+        let replanned = state.select(&instruction.command, "plan", |entry| {
             !entry.is_applying() && !matches!(entry.state, State::Barred(_) | State::Unaffected)
         });
         Ok(replanned.map(|identities| {
@@ -180,7 +185,7 @@ impl Run<'_> {
         state: &RequestRecord,
         instruction: &Instruction,
     ) -> Result<Option<Refusal>> {
-        let chosen = state.select(&instruction.command.stacks, "apply", Entry::awaits_apply);
+        let chosen = state.select(&instruction.command, "apply", Entry::awaits_apply);
         let chosen = chosen.unwrap_or_default();
         let records = Instances::read(self.cx.platform, chosen.clone()).await?;
         Ok(chosen.iter().find_map(|identity| {
@@ -196,7 +201,7 @@ impl Run<'_> {
         instruction: &Instruction,
     ) -> Result<Judged<Answer>> {
         let running = |entry: &Entry| entry.is_applying() || !entry.is_decided();
-        let chosen = match state.select(&instruction.command.stacks, "cancel", running) {
+        let chosen = match state.select(&instruction.command, "cancel", running) {
             Ok(chosen) => chosen,
             Err(refusal) => return Ok(Err(refusal)),
         };
@@ -231,7 +236,7 @@ impl Run<'_> {
             return Ok(Err(Refusal::NothingTo("unlock")));
         }
         let candidates = held.iter().map(|(name, held)| (name, (name.clone(), held.clone())));
-        let (names, chosen): (_, BTreeSet<_>) = match instruction.command.stacks.pick(candidates) {
+        let (names, chosen): (_, BTreeSet<_>) = match instruction.command.pick(candidates) {
             Ok(picked) => picked.into_iter().unzip(),
             Err(unknown) => return Ok(Err(Refusal::NoSuchStack(unknown))),
         };
@@ -331,10 +336,10 @@ impl RequestRecord {
         self.last_apply = None;
     }
 
-    /// The entries that `stacks` names and that are `eligible` for `verb`.
+    /// The entries that `command` names and that are `eligible` for `verb`.
     fn select(
         &self,
-        stacks: &Selection,
+        command: &Command,
         verb: &'static str,
         eligible: impl Fn(&Entry) -> bool,
     ) -> Judged<BTreeSet<Identity>> {
@@ -342,7 +347,7 @@ impl RequestRecord {
             return Err(Refusal::Broken);
         }
         let candidates = self.entries.iter().map(|pair| (&pair.1.instance, pair));
-        let picked = stacks.pick(candidates).map_err(Refusal::NoSuchStack)?;
+        let picked = command.pick(candidates).map_err(Refusal::NoSuchStack)?;
         let picked = picked.into_iter().filter(|(_, entry)| eligible(entry));
         let chosen: BTreeSet<_> = picked.map(|(identity, _)| identity.clone()).collect();
         if chosen.is_empty() { Err(Refusal::NothingTo(verb)) } else { Ok(chosen) }
@@ -373,7 +378,7 @@ impl RequestRecord {
         if matches!(self.finding, Finding::Uninvited(_)) {
             return Err(Refusal::Uninvited);
         }
-        let chosen = self.select(&instruction.command.stacks, "apply", Entry::awaits_apply)?;
+        let chosen = self.select(&instruction.command, "apply", Entry::awaits_apply)?;
         let Finding::Changes { charter, .. } = &self.finding else { return Err(Refusal::Broken) };
         let left_out =
             self.entries.iter().filter(|(id, e)| e.awaits_apply() && !chosen.contains(*id));

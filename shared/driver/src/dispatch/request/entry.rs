@@ -264,7 +264,7 @@ impl Entry {
     fn annotated(&self, mut plan: Plan, question: Question) -> Plan {
         if !question.managed && plan.effect.alters_existing() {
             let note = "It exists already and is not managed by stackhook. As adopting it changes \
-                        it, that happens only after a `stackhook apply`.";
+                        it, that happens only after someone confirms it with a command.";
             plan.warnings.push(note.into());
         }
         if question.pinned && self.cause == Cause::Changed {

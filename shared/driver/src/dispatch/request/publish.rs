@@ -1,13 +1,13 @@
 //! What a request shows: its comment, its statuses, and the answers to its commands.
 
 use stackhook_domain::digest::Digest;
-use stackhook_domain::report::{self, MARKER, Report, Row, Stage, Subject, Summary};
+use stackhook_domain::report::{self, Report, Row, Stage, Subject, Summary};
 
 use super::entry::{Entry, State};
 use super::{Finding, Life, RequestRecord, Run};
 use crate::dispatch::board::{Place, Posting};
 use crate::dispatch::context::Timers;
-use crate::dispatch::statuses::{APPLY, Address, PLAN, Verdict};
+use crate::dispatch::statuses::{Address, Verdict};
 use crate::dispatch::watch::Watch;
 use crate::error::Result;
 use crate::names;
@@ -56,11 +56,11 @@ impl Run<'_> {
                 planned.push(row);
             }
         }
-        let sigil = self.cx.sigil();
+        let voice = &self.cx.voice();
         let verdict = match &state.finding {
             Finding::Silent | Finding::Uninvited(_) => None,
             Finding::Broken(problems) => Some(Verdict::broken(problems)),
-            Finding::Changes { .. } => Some(Summary::of(&planned, sigil).into()),
+            Finding::Changes { .. } => Some(Summary::of(&planned, voice).into()),
         };
         match verdict {
             Some(verdict) => {
@@ -77,7 +77,7 @@ impl Run<'_> {
         let cut_short = Verdict::new(Check::Failure, "The apply did not run to its end");
         state.forget_finished();
         if state.apply_status.has(&head) && !applied.is_empty() {
-            let verdict = Verdict::from(Summary::of(&applied, sigil));
+            let verdict = Verdict::from(Summary::of(&applied, voice));
             // An apply that the branch has overtaken has no row of this kind any more.
             let partial = verdict.state == Check::Success && !state.unfinished.is_empty();
             state.apply_status.set(&head, if partial { &cut_short } else { &verdict });
@@ -104,9 +104,10 @@ impl Run<'_> {
             self.write_comment(state, timers).await?;
         }
         let Some(view) = &state.view else { return Ok(()) };
-        let address = Address { name: PLAN, request: Some(self.number), branch: &view.branch };
+        let (plan, apply) = (cx.name().plan_status(), cx.name().apply_status());
+        let address = Address { name: &plan, request: Some(self.number), branch: &view.branch };
         state.plan_status.post(cx, address).await?;
-        state.apply_status.post(cx, Address { name: APPLY, ..address }).await?;
+        state.apply_status.post(cx, Address { name: &apply, ..address }).await?;
         if state.life == Life::Closed && state.crew.is_idle() {
             (state.entries, state.commented) = (Default::default(), false);
         }
@@ -123,12 +124,13 @@ impl Run<'_> {
             Finding::Broken(problems) => {
                 return state
                     .board
-                    .write(cx, place, &report::broken(&view.head, problems))
+                    .write(cx, place, &report::broken(&view.head, problems, cx.name()))
                     .await
                     .map(|_| ());
             }
             Finding::Uninvited(noted) => {
-                let posted = state.board.write(cx, place, &report::fork_note(&view.head)).await?;
+                let posted =
+                    state.board.write(cx, place, &report::fork_note(&view.head, cx.name())).await?;
                 *noted = noted.or(posted.visible_since());
                 return Ok(());
             }
@@ -141,15 +143,16 @@ impl Run<'_> {
         {
             return Ok(());
         }
+        let marker = cx.name().marker();
         let report = Report {
-            marker: MARKER,
+            marker: &marker,
             subject: if closed { Subject::Closed } else { Subject::Plan },
             commit: &view.head,
             branch: &view.branch,
             rows: &rows,
             warnings,
             review,
-            sigil: cx.sigil(),
+            voice: cx.voice(),
         };
         // A copy's progress may be put off like any other, but not together with a plan's result.
         let rest = review.map(|_| Digest::of(format!("{}{rows:?}", view.head)));

@@ -9,6 +9,7 @@ use stackhook_domain::report::answer::{Answer, Refusal};
 use super::Scan;
 use super::healing::Policy;
 use crate::dispatch::access::Access;
+use crate::dispatch::atlantis::Scope;
 use crate::dispatch::branch;
 use crate::dispatch::context::Context;
 use crate::dispatch::conversation::{Instruction, vet};
@@ -20,12 +21,13 @@ impl Scan {
     pub(super) async fn obey(&mut self, cx: &Context<'_>) -> Result<()> {
         if let Some(thread) = self.issue.id.filter(|_| self.listener.due).map(Thread::Issue) {
             for comment in self.listener.unheard(cx, thread).await? {
-                let answered = match vet(cx, thread, &comment).await? {
-                    Ok(instruction) => {
+                let answered = match vet(cx, thread, &comment, Scope::default()).await? {
+                    Some(Ok(instruction)) => {
                         let answer = self.carry_out(cx, &instruction).await?;
                         answer.map(|answer| (instruction.cue, answer))
                     }
-                    Err(answered) => Some(answered),
+                    Some(Err(answered)) => Some(answered),
+                    None => None,
                 };
                 if let Some((cue, answer)) = answered {
                     self.replies.push(cx, cue, &answer);
@@ -56,7 +58,7 @@ impl Scan {
             let (instance, proposal) = (&finding.instance, self.healer.displayed.get(identity)?);
             Some((instance, (identity.clone(), instance.clone(), proposal.clone())))
         });
-        let chosen = match command.stacks.pick(waiting) {
+        let chosen = match command.pick(waiting) {
             Ok(chosen) if !chosen.is_empty() => chosen,
             Ok(_) => return Ok(Answer::Refused(Refusal::NothingTo("apply"))),
             Err(unknown) => return Ok(Answer::Refused(Refusal::NoSuchStack(unknown))),
@@ -92,7 +94,7 @@ async fn pass_on(cx: &Context<'_>, instruction: &Instruction) -> Result<Option<R
         let lines = basis.ledger.load(cx.platform).await?.0.into_values();
         instances.extend(lines.map(|line| (line.instance, name.clone())));
     }
-    let picked = instruction.command.stacks.pick(instances.iter().map(|(id, name)| (id, name)));
+    let picked = instruction.command.pick(instances.iter().map(|(id, name)| (id, name)));
     let branches: BTreeSet<_> = match picked {
         Ok(branches) => branches.into_iter().collect(),
         Err(unknown) => return Ok(Some(Refusal::NoSuchStack(unknown))),

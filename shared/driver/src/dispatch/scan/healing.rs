@@ -181,7 +181,7 @@ impl Healer {
             Some(Healing::Fight(_)) => {}
             _ => {
                 let id = Hasher::new("fight").field(identity.as_str()).field(last.0.to_be_bytes());
-                let detail = fight.describe(str::to_owned, '#');
+                let detail = fight.describe(str::to_owned, &Default::default());
                 self.fights.push((id.finish(), instance.clone(), detail));
             }
         }

@@ -149,12 +149,13 @@ impl Scan {
         }
         let findings: Vec<_> = self.findings.values().collect();
         let open = findings.iter().any(|finding| finding.needs_attention());
-        let place = Place::Issue { marker: drift::MARKER, title: drift::TITLE, open };
+        let (marker, title) = (drift::marker(cx.name()), drift::title(cx.name()));
+        let place = Place::Issue { marker: &marker, title: &title, open };
         if open || (self.announced && self.issue.exists(cx, place).await?) {
             self.listener.start(cx.now());
-            let text = drift::issue(&findings, cx.forge.dialect().comment_limit, cx.sigil());
+            let text = drift::issue(&findings, cx.forge.dialect().comment_limit, &cx.voice());
             let posted = self.issue.write(cx, place, &text).await?.visible_since();
-            let shown = |finding: &Finding| text.contains(&drift::section(finding, cx.sigil()));
+            let shown = |finding: &Finding| text.contains(&drift::section(finding, &cx.voice()));
             self.healer.mark_displayed(&self.findings, posted, shown);
         }
         self.announced = open;

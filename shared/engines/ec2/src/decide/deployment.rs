@@ -88,7 +88,7 @@ pub(crate) fn warnings(deployment: &DeploymentInfo, failed: &[InstanceTarget]) -
     }
     let summary = format!(
         "{id} succeeded, but {behind} of {} failed or were skipped, and do not run this revision. \
-         Repair them, and comment `stackhook redeploy`.",
+         Repair them, and redeploy the stack.",
         instances(total)
     );
     let causes = failed.iter().take(INSTANCES_SHOWN).map(headline);

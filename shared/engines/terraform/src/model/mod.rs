@@ -8,7 +8,7 @@ mod outline;
 mod tests;
 
 use stackhook_domain::expr::Expr;
-use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model};
+use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model, RootModule};
 use stackhook_domain::problem::Problems;
 use stackhook_domain::yaml::Node;
 use stackhook_order::{Common, Spec, setting};
@@ -82,6 +82,7 @@ impl Model for TerraformModel {
         Ok(Inspection {
             outputs: root.is_whole.then_some(settings.outputs),
             warnings: root.warnings,
+            root_module: Some(RootModule { dir: folder, workspace: workspace.to_owned() }),
             ..inspection
         })
     }

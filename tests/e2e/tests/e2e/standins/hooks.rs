@@ -26,7 +26,7 @@ fn summary(sent: &[Sent]) -> Vec<String> {
 
 /// How many of the hooks stackhook acts on. It must verify and understand the others too.
 fn acted_on(sent: &[Sent], sender: Sender, secret: &str) -> Result<usize> {
-    let receiver = Receiver { sender, served: Served::parse("acme/*") };
+    let receiver = Receiver { sender, served: Served::parse("acme/*"), name: Default::default() };
     let mut count = 0;
     for Sent { event, headers, body, .. } in sent {
         let request: UrlRequest =

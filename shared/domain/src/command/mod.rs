@@ -1,8 +1,12 @@
 //! The commands that people give in comments.
 
+pub mod atlantis;
+
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization as _;
 
 use crate::ids::InstanceId;
+use crate::name::Name;
 use crate::pattern::Pattern;
 use crate::problem::nearest;
 use crate::report::text::cut;
@@ -19,6 +23,9 @@ pub struct Command {
     pub verb: Verb,
     /// To which instances.
     pub stacks: Selection,
+    /// Whether `stacks` has whole names of stacks or instances, and no patterns.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
     /// For `apply`: the reason why it passes a freeze, a window or a hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub emergency: Option<String>,
@@ -38,7 +45,27 @@ pub struct Waiver {
 
 impl Command {
     fn bare(verb: Verb) -> Self {
-        Self { verb, stacks: Selection::default(), emergency: None, waiver: None }
+        Self { verb, stacks: Selection::default(), exact: false, emergency: None, waiver: None }
+    }
+
+    /// Those of `candidates` that it is for, in their order.
+    pub fn pick<'a, T>(
+        &self,
+        candidates: impl IntoIterator<Item = (&'a InstanceId, T)>,
+    ) -> Result<Vec<T>, NoSuchStack> {
+        let Some(first) = self.stacks.0.first().filter(|_| self.exact) else {
+            return self.stacks.pick(candidates);
+        };
+        let is_named = |text: &str| self.stacks.0.iter().any(|name| name.nfc().eq(text.nfc()));
+        let (named, others): (Vec<_>, Vec<_>) = candidates
+            .into_iter()
+            .partition(|(id, _)| is_named(id.stack()) || is_named(id.as_str()));
+        if named.is_empty() {
+            let pattern = InstanceId::new(first.as_str()).label().to_owned();
+            let nearest = nearest(&pattern, others.iter().map(|(id, _)| id.stack()));
+            return Err(NoSuchStack { nearest: nearest.map(str::to_owned), pattern });
+        }
+        Ok(named.into_iter().map(|(_, item)| item).collect())
     }
 }
 
@@ -117,6 +144,17 @@ pub enum Mistake {
     NoStack,
     /// `waive` lacks its policy or its reason.
     NoWaiver,
+    /// It is in Atlantis's words, and cannot be honoured.
+    Atlantis(atlantis::Fault),
+}
+
+/// What a comment that is meant for an installation says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Said {
+    /// It starts with the installation's name.
+    Own(Result<Command, Mistake>),
+    /// It starts with `atlantis`, and counts only if the config has `atlantis_comments`.
+    Atlantis(Result<atlantis::Order, Mistake>),
 }
 
 /// A pattern that selects nothing.
@@ -128,17 +166,33 @@ pub struct NoSuchStack {
     pub nearest: Option<String>,
 }
 
-/// Whether a comment is meant for stackhook: its first word is `stackhook`, `/stackhook` or
-/// `@stackhook`, in any letter case.
-pub fn addressed(comment: &str) -> bool {
-    words(comment).next().is_some_and(|word| {
-        word.strip_prefix(['/', '@']).unwrap_or(word).eq_ignore_ascii_case("stackhook")
+/// Whether a comment may be meant for the installation `name`.
+pub fn addressed(comment: &str, name: &Name) -> bool {
+    opens_with(comment, name.as_str()) || opens_with(comment, atlantis::NAME)
+}
+
+/// Whether its first word is `name`, `/name` or `@name`, in any letter case.
+fn opens_with(comment: &str, name: &str) -> bool {
+    let first = words(comment).next();
+    first.is_some_and(|word| {
+        word.strip_prefix(['/', '@']).unwrap_or(word).eq_ignore_ascii_case(name)
     })
 }
 
-/// Reads the command on a comment's first line. `None` if the comment is not meant for stackhook.
-pub fn parse(comment: &str) -> Option<Result<Command, Mistake>> {
-    addressed(comment).then(|| {
+/// Reads a comment's first line. `None` unless it is [`addressed`] to `name`.
+pub fn read(comment: &str, name: &Name) -> Option<Said> {
+    let own = parse(comment, name);
+    // An installation may itself be named `atlantis`. Then the flags tell the two kinds apart.
+    let is_foreign = matches!(own, None | Some(Err(Mistake::UnknownOption(_))));
+    if is_foreign && opens_with(comment, atlantis::NAME) {
+        return Some(Said::Atlantis(atlantis::parse(comment)));
+    }
+    own.map(Said::Own)
+}
+
+/// Reads the command on a comment's first line. `None` if that does not start with `name`.
+pub fn parse(comment: &str, name: &Name) -> Option<Result<Command, Mistake>> {
+    opens_with(comment, name.as_str()).then(|| {
         let words: Vec<_> = words(comment).skip(1).take(MAX_PATTERNS + 2).collect();
         let Some((verb, patterns)) = words.split_first() else {
             return Ok(Command::bare(Verb::Help));
@@ -275,6 +329,10 @@ mod tests {
 
     use super::*;
 
+    fn parse(comment: &str) -> Option<Result<Command, Mistake>> {
+        super::parse(comment, &Name::default())
+    }
+
     fn command(verb: Verb, stacks: &[&str]) -> Option<Result<Command, Mistake>> {
         let stacks = Selection(stacks.iter().map(|&s| s.into()).collect());
         Some(Ok(Command { stacks, ..Command::bare(verb) }))
@@ -295,6 +353,21 @@ mod tests {
         for chatter in ["> stackhook apply", "do stackhook apply", "ok\nstackhook apply", ""] {
             assert_eq!(parse(chatter), None, "{chatter}");
         }
+    }
+
+    #[test]
+    fn an_installation_hears_only_its_own_name() {
+        let name = "stackhook-eu".parse().unwrap();
+        assert_eq!(read("@Stackhook-EU plan", &name), command(Verb::Plan, &[]).map(Said::Own));
+        assert_eq!(read("stackhook plan", &name), None);
+        assert_eq!(read("stackhook-eu plan", &Name::default()), None);
+    }
+
+    #[test]
+    fn one_that_is_named_atlantis_takes_both_kinds_of_command() {
+        let name = "atlantis".parse().unwrap();
+        assert_eq!(read("atlantis plan a", &name), command(Verb::Plan, &["a"]).map(Said::Own));
+        assert!(matches!(read("atlantis plan -p a", &name), Some(Said::Atlantis(Ok(_)))));
     }
 
     #[test]
