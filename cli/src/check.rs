@@ -34,8 +34,24 @@ struct Report<'a> {
 }
 
 pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
-    let offline = Offline::open(dir, &options.defaults)?;
-    let (instances, problems) = match offline.current()? {
+    let (instances, problems) = examine(dir, &options.defaults)?;
+    let valid = !problems.iter().any(Problem::is_error);
+    if options.json {
+        output::json(&Report { valid, problems: &problems })?;
+    } else if valid {
+        output::problems(&problems);
+        let warnings = counted(problems.len(), "warning");
+        output::print(&format!("ok: {}, {warnings}\n", counted(instances, "instance")))?;
+    } else {
+        return Err(refuse(&problems));
+    }
+    Ok(if valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// How many instances the config has, and every problem.
+pub(crate) fn examine(dir: &Path, defaults: &Defaults) -> Result<(usize, Vec<Problem>)> {
+    let offline = Offline::open(dir, defaults)?;
+    Ok(match offline.current()? {
         Ok(workspace) => {
             let mut errors = source_problems(&workspace, &offline.work_tree)?;
             errors.extend(crate::policy::problems(&workspace));
@@ -49,18 +65,7 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
             (workspace.instances().len(), [errors, workspace.all_warnings()].concat())
         }
         Err(problems) => (0, problems),
-    };
-    let valid = !problems.iter().any(Problem::is_error);
-    if options.json {
-        output::json(&Report { valid, problems: &problems })?;
-    } else if valid {
-        output::problems(&problems);
-        let warnings = counted(problems.len(), "warning");
-        output::print(&format!("ok: {}, {warnings}\n", counted(instances, "instance")))?;
-    } else {
-        return Err(refuse(&problems));
-    }
-    Ok(if valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    })
 }
 
 /// Resolving does not load code, so its size and any LFS pointers in it would show only in a plan.

@@ -11,6 +11,7 @@ mod errand;
 mod examples;
 mod freeze;
 mod history;
+mod init;
 mod installation;
 mod installed;
 mod listing;
@@ -22,6 +23,7 @@ mod plan;
 mod policy;
 mod redeploy;
 mod rollback;
+mod schema;
 mod stacks;
 mod state;
 mod status;
@@ -46,6 +48,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Verb {
+    /// Write a config from what the repository already has
+    Init(init::Options),
     /// Validate the config and the files that it names, offline
     Check(check::Options),
     /// List the instances in apply order, offline
@@ -81,6 +85,8 @@ enum Verb {
     Freeze(freeze::FreezeOptions),
     /// Lift a freeze
     Thaw(freeze::ThawOptions),
+    /// Print a JSON Schema of the config, for editors
+    Schema,
     /// Print a script that completes stackhook's commands in a shell
     Completions(completions::Options),
 }
@@ -94,6 +100,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::from_arg_matches(&command().get_matches());
     let Arguments { dir, verb } = arguments.unwrap_or_else(|error| error.exit());
     let result = match verb {
+        Verb::Init(options) => init::run(&dir, &options),
         Verb::Check(options) => check::run(&dir, &options),
         Verb::Stacks(options) => stacks::run(&dir, &options),
         Verb::Affected(options) => affected::run(&dir, &options),
@@ -111,6 +118,7 @@ fn main() -> ExitCode {
         Verb::Redeploy(options) => redeploy::run(&dir, &options),
         Verb::Freeze(options) => freeze::freeze(&dir, &options),
         Verb::Thaw(options) => freeze::thaw(&dir, &options),
+        Verb::Schema => schema::run(),
         Verb::Completions(options) => completions::run(command(), &options),
     };
     result.unwrap_or_else(|error| {

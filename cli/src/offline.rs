@@ -52,12 +52,17 @@ impl Offline {
         Ok(Self { work_tree: WorkTree::open(dir)?, models, home, cache: Cache::default() })
     }
 
+    /// What reads the work tree's configs, given the blobs that they need.
+    pub(crate) fn resolver(&self) -> Resolver<'_> {
+        Resolver { models: &self.models, home: &self.home, cache: &self.cache }
+    }
+
     /// Calls `attempt` until it misses no blob.
     pub(crate) fn resolve(
         &self,
         attempt: impl Fn(&Resolver<'_>) -> Result<Workspace, Unresolved>,
     ) -> Result<Resolved> {
-        let resolver = Resolver { models: &self.models, home: &self.home, cache: &self.cache };
+        let resolver = self.resolver();
         loop {
             match attempt(&resolver) {
                 Ok(workspace) => return Ok(Some(Ok(workspace))),

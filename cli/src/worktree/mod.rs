@@ -45,6 +45,14 @@ impl WorkTree {
         Ok(Self { root, tree, git })
     }
 
+    /// Lists a folder that has neither Git nor a config, which [`WorkTree::open`] leaves unread.
+    pub(crate) fn list_all(&mut self) -> Result<()> {
+        if self.git.is_none() {
+            self.tree = folder::read(&self.root, "")?;
+        }
+        Ok(())
+    }
+
     /// The size of each blob, in bytes.
     pub(crate) fn sizes(&self, blobs: &[Blob]) -> Result<Vec<u64>> {
         match &self.git {

@@ -11,10 +11,10 @@ use stackhook_world::tools::checkout;
 /// A crate may import only crates of earlier layers.
 const LAYERS: [&[&str]; 8] = [
     &["domain"],
-    &["driver", "hooks", "policy", "order", "stateful", "adopt"],
+    &["driver", "hooks", "policy", "order", "stateful"],
     &["store", "forge", "aws", "terraform", "pulumi", "kubernetes"],
     &["cloudformation", "ecs", "ec2", "jobs", "fleet"],
-    &["engines", "runtime"],
+    &["adopt", "engines", "runtime"],
     &["webhook", "dispatch", "planner", "applier", "scheduler", "console", "job"],
     &["stackhook"],
     &["world", "simulation", "e2e"],

@@ -1,5 +1,6 @@
 //! Every integration test, in one binary so that they link once and share one world.
 
+mod adopt;
 mod aws_standin;
 mod bad_input;
 mod check_cloudformation;

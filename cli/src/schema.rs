@@ -1,0 +1,9 @@
+//! `stackhook schema`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+pub(crate) fn run() -> Result<ExitCode> {
+    bail!("`stackhook schema` is not built yet")
+}

@@ -1,0 +1,1 @@
+//! `stackhook init` and `stackhook schema`.
