@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use futures::FutureExt as _;
 use futures::future::{BoxFuture, Shared};
+use stackhook_driver::ports::store::StoreError;
 
 /// How long a slow call may hold up the next.
 const PATIENCE: Duration = Duration::from_millis(50);
 
-/// Any member drives it, so it does not matter which of them is dropped.
-type Round<Answer> = Shared<BoxFuture<'static, Answer>>;
+type Round<Answer> = Shared<BoxFuture<'static, Result<Answer, StoreError>>>;
 
 pub(super) struct Gathering<Ask, Answer> {
     next: Mutex<Option<(Vec<Ask>, Round<Answer>)>>,
@@ -30,21 +30,21 @@ impl<Ask: Send + 'static, Answer: Clone + Send + Sync + 'static> Gathering<Ask, 
         self: &Arc<Self>,
         asks: impl IntoIterator<Item = Ask>,
         call: impl FnOnce(Vec<Ask>) -> Call + Send + 'static,
-    ) -> Answer
+    ) -> Result<Answer, StoreError>
     where
-        Call: Future<Output = Answer> + Send,
+        Call: Future<Output = Result<Answer, StoreError>> + Send,
     {
         let round = {
             let mut next = self.next();
             let (gathered, round) = next.get_or_insert_with(|| {
                 let gathering = Arc::clone(self);
-                let round = async move {
-                    // The other messages of the batch get to ask.
-                    tokio::task::yield_now().await;
+                // As a task it starts once the rest of the batch has asked, and needs no member.
+                let task = tokio::spawn(async move {
                     let _turn = tokio::time::timeout(PATIENCE, gathering.turn.lock()).await;
                     let gathered = gathering.next().take().map(|(gathered, _)| gathered);
                     call(gathered.unwrap_or_default()).await
-                };
+                });
+                let round = task.map(|ended| ended.map_err(|why| StoreError(why.to_string()))?);
                 (Vec::new(), round.boxed().shared())
             });
             gathered.extend(asks);
@@ -60,20 +60,20 @@ impl<Ask: Send + 'static, Answer: Clone + Send + Sync + 'static> Gathering<Ask, 
 
 #[cfg(test)]
 mod tests {
-    use futures::future::{join_all, pending};
+    use futures::future::{pending, try_join_all};
 
     use super::*;
 
-    async fn echo(asks: Vec<u8>) -> Vec<u8> {
-        asks
+    async fn echo(asks: Vec<u8>) -> Result<Vec<u8>, StoreError> {
+        Ok(asks)
     }
 
     #[tokio::test]
     async fn those_who_ask_together_share_a_call() {
         let gathering = Gathering::new();
-        let answers = join_all((0..3).map(|n| gathering.ask([n], echo))).await;
+        let answers = try_join_all((0..3).map(|n| gathering.ask([n], echo))).await.unwrap();
         assert_eq!(answers, [[0, 1, 2]; 3]);
-        assert_eq!(gathering.ask([3], echo).await, [3]);
+        assert_eq!(gathering.ask([3], echo).await.unwrap(), [3]);
     }
 
     #[tokio::test]
@@ -86,14 +86,14 @@ mod tests {
         let later = begun.then(|_| gathering.ask([1], echo));
         tokio::select! {
             _ = hangs => unreachable!(),
-            answer = later => assert_eq!(answer, [1]),
+            answer = later => assert_eq!(answer.unwrap(), [1]),
         }
     }
 
     #[tokio::test]
     async fn a_round_outlives_the_one_who_opened_it() {
         let gathering = Gathering::new();
-        assert_eq!(gathering.ask([0], echo).now_or_never(), None);
-        assert_eq!(gathering.ask([1], echo).await, [0, 1]);
+        assert!(gathering.ask([0], echo).now_or_never().is_none());
+        assert_eq!(gathering.ask([1], echo).await.unwrap(), [0, 1]);
     }
 }

@@ -21,7 +21,7 @@ const MAX_BATCH: usize = 10;
 pub struct SqsQueue {
     client: Client,
     urls: BTreeMap<Lane, String>,
-    sends: Arc<Gathering<Letter, Result<(), StoreError>>>,
+    sends: Arc<Gathering<Letter, ()>>,
 }
 
 impl SqsQueue {

@@ -20,7 +20,7 @@ use crate::rules;
 const MAX_BATCH_READS: usize = 100;
 
 /// A damaged item fails only those who asked for it.
-type Found = Result<Arc<BTreeMap<Key, Result<Item, StoreError>>>, StoreError>;
+type Found = Arc<BTreeMap<Key, Result<Item, StoreError>>>;
 
 /// A DynamoDB table with the keys `pk` and `sk`, and the index `due`.
 #[derive(Clone)]
@@ -37,7 +37,7 @@ impl DynamoTable {
         Self { client, name: name.into(), reads: Gathering::new() }
     }
 
-    async fn get_all(self, keys: Vec<Key>) -> Found {
+    async fn get_all(self, keys: Vec<Key>) -> Result<Found, StoreError> {
         let distinct: Vec<&Key> = keys.iter().collect::<BTreeSet<_>>().into_iter().collect();
         let reads: Vec<_> =
             distinct.chunks(MAX_BATCH_READS).map(|batch| self.get_batch(batch)).collect();
