@@ -13,7 +13,7 @@ use crate::launcher::Status;
 use crate::steps::Operation;
 
 #[derive(Serialize, Deserialize)]
-struct Holder {
+pub(crate) struct Holder {
     token: String,
     run: String,
     since: Timestamp,

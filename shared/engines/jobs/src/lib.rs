@@ -9,6 +9,8 @@ mod launcher;
 mod ordering;
 mod state;
 mod steps;
+#[cfg(test)]
+mod stored;
 
 use std::path::PathBuf;
 use std::sync::Arc;

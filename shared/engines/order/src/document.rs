@@ -4,8 +4,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-const FORMAT: u64 = 1;
-
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
     version: u64,
@@ -16,22 +14,24 @@ struct Stored<T> {
 pub trait Document: Serialize + DeserializeOwned {
     /// What an error calls it.
     const NAME: &str;
+    /// The number of its layout. A document that raises it must go on decoding the earlier ones.
+    const FORMAT: u64 = 1;
 
     /// The stored form.
     fn encode(&self) -> Value {
-        serde_json::to_value(Stored { version: FORMAT, content: self }).unwrap_or_default()
+        serde_json::to_value(Stored { version: Self::FORMAT, content: self }).unwrap_or_default()
     }
 
     /// Reads the stored form.
     fn decode(stored: &Value) -> Result<Self, String> {
         match stored.get("version").and_then(Value::as_u64) {
-            Some(FORMAT) => Stored::deserialize(stored)
+            Some(format) if format == Self::FORMAT => Stored::deserialize(stored)
                 .map(|stored: Stored<Self>| stored.content)
                 .map_err(|error| format!("{} cannot be read: {error}", Self::NAME)),
             Some(format) => Err(format!(
-                "{} is in format {format}, and this stackhook reads format {FORMAT}. Upgrade \
-                 stackhook.",
-                Self::NAME
+                "{} is in format {format}, and this stackhook reads format {}. Upgrade stackhook.",
+                Self::NAME,
+                Self::FORMAT
             )),
             None => Err(format!("{} has no version", Self::NAME)),
         }

@@ -80,15 +80,8 @@ impl Spec {
     /// Every reference in it.
     pub fn needs(&self) -> BTreeSet<&Reference> {
         let Common { env, apply_env, site, .. } = &self.common;
-        let cluster: Vec<&Expr> = match &site.cluster {
-            None => Vec::new(),
-            Some(Cluster::Eks(name)) => vec![name],
-            Some(Cluster::Server { server, ca, token, plan_token }) => {
-                [server, token].into_iter().chain(ca).chain(plan_token).collect()
-            }
-        };
-        let exprs = env.values().chain(apply_env.values()).chain(cluster);
-        exprs.flat_map(Expr::references).chain(&self.references).collect()
+        let variables = env.values().chain(apply_env.values()).flat_map(Expr::references);
+        variables.chain(site.references()).chain(&self.references).collect()
     }
 }
 

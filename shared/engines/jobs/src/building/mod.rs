@@ -21,6 +21,8 @@ use stackhook_driver::ports::engine::{
 use stackhook_order::{BUILD, BuildStep, Common, Document, Spec};
 
 use self::outputs::{Outputs, Overlay};
+#[cfg(test)]
+pub(crate) use self::shelf::Claim;
 use self::shelf::Shelf;
 use crate::Jobs;
 use crate::steps::settle;
@@ -33,7 +35,7 @@ pub(crate) struct LastBuilt(Mutex<Option<(String, Arc<Outputs>)>>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Stage {
+pub(crate) enum Stage {
     /// It may have claimed the build.
     Claiming,
     /// Another operation runs the build. If that fails, this one runs it too.
@@ -69,9 +71,12 @@ impl Engine for WithBuilds {
         let Some(build) = Build::of(&job.desired.spec) else {
             return self.engine.step(job, state, directive).await;
         };
-        settle(match (build, state.map(Stage::decode).transpose()) {
-            (Ok(build), Ok(stage)) => self.advance(job, &build, stage, directive).await,
-            (Err(unreadable), _) | (_, Err(unreadable)) => Err(Fault::permanent(unreadable)),
+        // During an upgrade, the next worker may be one that can read it.
+        let stage = state.map(Stage::decode).transpose().map_err(Retry)?;
+        settle(match build {
+            Ok(build) => self.advance(job, &build, stage, directive).await,
+            Err(unreadable) if stage.is_some() => Err(Fault::Passing(unreadable)),
+            Err(unreadable) => Err(Fault::permanent(unreadable)),
         })
     }
 

@@ -22,7 +22,7 @@ pub(super) struct Shelf<'a> {
 
 /// Tells other operations that one is running this build.
 #[derive(Serialize, Deserialize)]
-struct Claim {
+pub(crate) struct Claim {
     token: String,
     until: Timestamp,
 }
