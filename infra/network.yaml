@@ -46,7 +46,12 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:network-interface/*
             Condition:
               StringEquals: { ec2:AuthorizedService: codebuild.amazonaws.com }
-              ArnEquals: { ec2:Vpc: !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:vpc/${VpcId}" }
+              ArnLike:
+                ec2:Subnet: !Split
+                  - ","
+                  - !Sub
+                    - arn:*:ec2:*:*:subnet/${Subnets}
+                    - Subnets: !Join [",arn:*:ec2:*:*:subnet/", !Split [",", !Ref SubnetIds]]
 
   PlanProject:
     Type: AWS::CodeBuild::Project
