@@ -12,7 +12,7 @@ use stackhook_domain::yaml::Node;
 use super::checks::{container_names, is_essential};
 use super::document::{Document, Reader};
 use super::spec::BeforeDeploy;
-use crate::json::{items, text};
+use crate::json::{items, short, text};
 
 pub(super) const KEYS: [&str; 8] = [
     "before_deploy",
@@ -68,29 +68,21 @@ pub(super) fn address(entry: &Entry<'_>, reader: &mut Reader) -> Option<Address>
         Some(node) => (reader.take(node.text())?.to_owned(), &node.location),
         None => (entry.id.stack().replace(|c| !is_allowed(c), "-"), &entry.block.location),
     };
-    let (cluster, name) = match (written.split_once('/'), setting(entry.block, "cluster")) {
-        (None, Some(node)) => {
-            if let Some(name) = node.as_str().filter(|name| !name.starts_with("arn:")) {
-                reader.take(checked_name("cluster", name, "", &node.location))?;
-            }
-            (reader.read(node, "cluster", "text")?, written.as_str())
-        }
-        (Some((cluster, name)), None) => {
-            (Document::text(reader.take(checked_name("cluster", cluster, "", at))?), name)
-        }
-        (Some(_), Some(node)) => {
-            let problem = node.error("`service` names a cluster already");
-            reader.problems.push(problem.with_help("Remove one of the two."));
-            return None;
-        }
-        (None, None) => {
-            let problem = entry.block.error("`ecs` needs a `cluster`");
-            reader.problems.push(problem.with_help("Give its name or its ARN."));
-            return None;
-        }
+    let Some(node) = setting(entry.block, "cluster") else {
+        let problem = entry.block.error("`ecs` needs a `cluster`");
+        reader.problems.push(problem.with_help("Give its name or its ARN."));
+        return None;
     };
-    let service = reader.take(checked_name("service", name, entry.suffix, at))?;
-    Some(Address { cluster, service, physical_name: format!("{written}{}", entry.suffix) })
+    let service = reader.take(checked_name("service", &written, entry.suffix, at))?;
+    // A cluster's name and its ARN give one physical name. What a reference gives is not known yet.
+    let physical_name = match node.as_str() {
+        Some(cluster) => {
+            let name = if cluster.starts_with("arn:") { short(cluster) } else { cluster };
+            format!("{}/{service}", reader.take(checked_name("cluster", name, "", &node.location))?)
+        }
+        None => service.clone(),
+    };
+    Some(Address { cluster: reader.read(node, "cluster", "text")?, service, physical_name })
 }
 
 pub(super) fn timeout(block: &Node<Expr>) -> Result<Duration, Problem> {
