@@ -8,6 +8,7 @@ mod installation;
 mod mask;
 mod monitor;
 mod outside;
+pub mod suspect;
 mod target;
 
 pub use access::{Access, Settings};

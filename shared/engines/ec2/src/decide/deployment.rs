@@ -1,8 +1,12 @@
 //! What a CodeDeploy deployment has come to, in words.
 
+use std::time::{Duration, SystemTime};
+
 use aws_sdk_codedeploy::types::{
-    DeploymentInfo, DeploymentStatus, InstanceTarget, LifecycleEvent, LifecycleEventStatus,
+    AutoRollbackEvent, DeploymentInfo, DeploymentStatus, InstanceTarget, LifecycleEvent,
+    LifecycleEventStatus,
 };
+use stackhook_aws::suspect::without_likely_secrets;
 use stackhook_domain::problem::listed;
 
 use super::instances;
@@ -12,6 +16,8 @@ const INSTANCES_SHOWN: usize = 3;
 const LINES_SHOWN: usize = 15;
 const LINE_CHARS: usize = 300;
 const DESCRIPTION_CHARS: usize = 100;
+/// How long after a deployment's end its rollback is waited for. AWS names no bound.
+const ROLLBACK_DELAY: Duration = Duration::from_secs(2 * 60);
 
 /// A deployment's description. It starts with the token by which it is found again.
 pub(crate) fn description(token: &str, own: Option<&str>) -> String {
@@ -72,9 +78,18 @@ pub(crate) fn progress(deployment: &DeploymentInfo) -> String {
 
 /// Whether CodeDeploy may yet announce a rollback. `was_asked` if a stop asked for one.
 pub(crate) fn may_roll_back(deployment: &DeploymentInfo, was_asked: bool) -> bool {
-    let is_set = deployment.auto_rollback_configuration().is_some_and(|it| it.enabled);
+    let has_failed = deployment.status() == Some(&DeploymentStatus::Failed);
+    let fits = |event| has_failed == (event == &AutoRollbackEvent::DeploymentFailure);
+    let is_set = (deployment.auto_rollback_configuration())
+        .is_some_and(|it| it.enabled && it.events().iter().any(fits));
     let is_settled = deployment.rollback_info().is_some_and(|it| it.rollback_message().is_some());
     (is_set || was_asked) && !is_settled && deployment.previous_revision().is_some()
+}
+
+/// Whether it ended so lately that its rollback may not have been made yet.
+pub(crate) fn has_just_ended(deployment: &DeploymentInfo, now: SystemTime) -> bool {
+    let ended = deployment.complete_time().and_then(|at| SystemTime::try_from(*at).ok());
+    ended.is_some_and(|at| now.duration_since(at).unwrap_or_default() < ROLLBACK_DELAY)
 }
 
 /// What the reader should know of a deployment that succeeded.
@@ -160,13 +175,14 @@ pub(crate) fn headline(instance: &InstanceTarget) -> String {
     let script = details.and_then(|it| it.script_name()).filter(|script| !script.is_empty());
     let script = script.map(|script| format!(", {script}")).unwrap_or_default();
     let message = details.and_then(|it| it.message()).unwrap_or("no reason was given");
-    format!("{name} failed in {hook}{script}: {message}")
+    format!("{name} failed in {hook}{script}: {}", without_likely_secrets(message))
 }
 
-/// The last lines that the failed script wrote.
+/// The last lines that the failed script wrote. Its secrets can only be guessed at.
 fn output(instance: &InstanceTarget) -> Vec<String> {
     let tail = failed_event(instance).and_then(|event| event.diagnostics()?.log_tail());
-    let lines: Vec<_> = tail.unwrap_or_default().lines().collect();
+    let tail = without_likely_secrets(tail.unwrap_or_default());
+    let lines: Vec<_> = tail.lines().collect();
     let last = lines.iter().skip(lines.len().saturating_sub(LINES_SHOWN));
     last.map(|line| "    ".chars().chain(line.chars().take(LINE_CHARS)).collect()).collect()
 }

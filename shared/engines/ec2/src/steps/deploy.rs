@@ -1,5 +1,7 @@
 //! Creates one deployment, and follows it and its rollback to their end.
 
+use std::time::SystemTime;
+
 use aws_sdk_codedeploy::types::{DeploymentInfo, DeploymentStatus, InstanceTarget};
 use stackhook_aws::Fault;
 use stackhook_driver::ports::engine::{Outcome, Step};
@@ -92,7 +94,7 @@ async fn observe(
             None => return Ok(vanished(watch)),
         },
         None if deployment::may_roll_back(&ours, is_stopped && stop_rolls_back)
-            && watch.looks_again() =>
+            && (watch.looks_again() || deployment::has_just_ended(&ours, SystemTime::now())) =>
         {
             return Ok(Followed::Goes(Some(format!(
                 "{} has ended; a rollback may follow",

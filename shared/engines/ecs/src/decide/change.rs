@@ -14,7 +14,7 @@ use super::memo::Memo;
 use super::order::Order;
 use super::wanted::Wanted;
 use super::{SERVICE_TYPE, TASK_DEFINITION_TYPE};
-use crate::json::{UNKNOWN, at, short, text};
+use crate::json::{UNKNOWN, at, items, short, text};
 use crate::model::output;
 
 /// What ECS cannot change on a service.
@@ -166,7 +166,8 @@ impl Survey<'_> {
         let is_set =
             |value: &Value| !value.is_null() && value.as_array().is_none_or(|it| !it.is_empty());
         let overrides = serde_json::json!({ "containerOverrides": [container] });
-        placement.filter(|(_, value)| is_set(value)).chain([("overrides", overrides)]).collect()
+        let own = [("volumeConfigurations", task_volumes(settings)), ("overrides", overrides)];
+        placement.chain(own).filter(|(_, value)| is_set(value)).collect()
     }
 
     fn outputs(&self, kept: Option<&str>) -> Vec<Difference> {
@@ -211,6 +212,18 @@ impl Survey<'_> {
         }
         warnings
     }
+}
+
+/// The service's EBS volumes, for a task that has no service to take tags from.
+fn task_volumes(settings: &Value) -> Value {
+    let mut volumes = items(settings, "volumeConfigurations").to_vec();
+    let tagging = volumes
+        .iter_mut()
+        .filter_map(|it| it.pointer_mut("/managedEBSVolume/tagSpecifications")?.as_array_mut());
+    for tags in tagging.flatten().filter_map(Value::as_object_mut) {
+        tags.retain(|key, value| key != "propagateTags" || value != "SERVICE");
+    }
+    volumes.into()
 }
 
 fn action(verb: Verb, resource_type: &str, name: &str, differences: Vec<Difference>) -> Action {

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use stackhook_aws::Masker;
+use stackhook_aws::suspect::without_likely_secrets;
 use stackhook_domain::time::Timestamp;
 
 use super::live::{Container, Task};
-use super::secrets::without_passwords;
 use crate::json::{at, items, short, text};
 
 /// How many different ways of stopping are shown.
@@ -86,7 +86,7 @@ pub(crate) fn tail(
     if events.is_empty() {
         return vec![format!("  The log of {container} is empty.")];
     }
-    let text = without_passwords(&masker.mask(&events.join("\n")));
+    let text = without_likely_secrets(&masker.mask(&events.join("\n")));
     let lines: Vec<_> = text.lines().collect();
     let last = lines.iter().skip(lines.len().saturating_sub(most));
     let cut =

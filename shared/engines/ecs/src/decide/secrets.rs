@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stackhook_aws::Masker;
+use stackhook_aws::suspect::{is_secret_name, without_passwords};
 use stackhook_domain::reference::Reference;
 
 use crate::json::{UNKNOWN, items, text};
 
-/// What the name of a variable or an option has if its value is likely a secret.
-const SECRET_WORDS: [&str; 7] = ["auth", "credential", "key", "pass", "private", "secret", "token"];
 const CURRENT: &str = "AWSCURRENT";
 /// A shorter member of a JSON secret, such as a port, is masked only if its name looks secret.
 const SHORTEST_MEMBER: usize = 8;
@@ -126,27 +125,8 @@ impl Censor {
     }
 }
 
-fn is_secret_name(name: &str) -> bool {
-    let name = name.to_lowercase();
-    SECRET_WORDS.iter().any(|word| name.contains(word))
-}
-
 /// Whether a live value, which Git may never have held, is better not shown.
 pub(super) fn looks_secret(path: &str, value: &str) -> bool {
     let named = [".environment.", ".options."].iter().find_map(|list| path.split_once(list));
     named.is_some_and(|(_, name)| is_secret_name(name)) || without_passwords(value) != value
-}
-
-/// `text` without the passwords in its URLs.
-pub(super) fn without_passwords(text: &str) -> String {
-    let parts = text.split("://").enumerate().map(|(index, part)| {
-        let authority = part.split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or(part);
-        match authority.rsplit_once('@').and_then(|(user, _)| user.split_once(':')) {
-            Some((_, password)) if index > 0 => {
-                part.replacen(&format!(":{password}@"), &format!(":{}@", Masker::MASK), 1)
-            }
-            _ => part.to_owned(),
-        }
-    });
-    parts.collect::<Vec<_>>().join("://")
 }

@@ -11,10 +11,12 @@ use super::{CLOCK_SLACK, STOPPED, Work, act, failed, now, poll, wait_patiently};
 use crate::api::unless_refused;
 use crate::decide::live::{Record, Service};
 use crate::decide::order::Order;
-use crate::decide::rollout::{Attempt, Trace};
+use crate::decide::rollout::{Attempt, Trace, due};
 
 /// How far before an attempt its record is looked for, since clocks differ.
 const WINDOW: Duration = Duration::from_secs(5 * 60);
+/// How long ECS may take to accept the call and to show its deployment.
+const START_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 impl Work<'_> {
     /// Waits for the service to be free, and notes what is there before the call.
@@ -52,15 +54,17 @@ impl Work<'_> {
             None if attempt.order.creates => Trace::None,
             _ => Trace::Overtaken,
         };
+        let is_late = now() > due(attempt.since, START_TIMEOUT, self.job.deadline);
         let id = match trace {
             Trace::Started(id) => id,
+            Trace::None | Trace::Overtaken if stops => return Ok(STOPPED),
+            Trace::Lagging | Trace::None if is_late => return Ok(never_started(attempt)),
             Trace::Lagging if attempt.order.creates && !stops => {
                 return self.call(attempt, None).await;
             }
             Trace::Lagging => {
                 return Ok(poll(State::Starting(Box::new(attempt)), "waiting for ECS to start"));
             }
-            Trace::None | Trace::Overtaken if stops => return Ok(STOPPED),
             Trace::Overtaken => return Ok(act(State::Cleared(Box::new(attempt.order)))),
             Trace::None => return self.call(attempt, live).await,
         };
@@ -129,6 +133,11 @@ impl Work<'_> {
         }
         Ok(None)
     }
+}
+
+fn never_started(attempt: Attempt) -> Step {
+    let cause = "ECS did not start the deployment. Check the service's events, and apply again.";
+    failed(cause.to_owned(), attempt.order.log)
 }
 
 fn overtaken(order: Order) -> Step {
