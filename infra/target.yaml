@@ -294,6 +294,9 @@ Resources:
               - logs:Describe*
               - logs:GetDataProtectionPolicy
               - logs:ListTags*
+              - organizations:ListAccountsForParent
+              - organizations:ListOrganizationalUnitsForParent
+              - organizations:ListTagsForResource
               - rds:Describe*
               - rds:ListTagsForResource
               - route53:Get*

@@ -9,7 +9,7 @@ use serde::Serialize;
 use stackhook_domain::reference::Reference;
 use stackhook_domain::workspace::{Instance, Workspace};
 
-use crate::listing::Row;
+use crate::listing::{Row, note_fleet};
 use crate::offline::{Defaults, Offline, refuse};
 use crate::output;
 
@@ -65,6 +65,9 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
             [stack, target, engine, "CHANGE", upstreams],
             &affected.iter().map(cells).collect::<Vec<_>>(),
         )?;
+    }
+    if !affected.is_empty() {
+        note_fleet(&merged);
     }
     Ok(ExitCode::SUCCESS)
 }

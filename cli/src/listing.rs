@@ -1,7 +1,10 @@
 //! The list of instances that `stacks` and `affected` print.
 
 use serde::Serialize;
-use stackhook_domain::workspace::{Input, Instance};
+use stackhook_domain::problem::listed;
+use stackhook_domain::workspace::{Input, Instance, Workspace};
+
+use crate::output;
 
 /// How many upstreams a row of the table names.
 const NAMED_UPSTREAMS: usize = 5;
@@ -47,5 +50,16 @@ impl<'a> Row<'a> {
             _ => self.depends_on.join(", "),
         };
         [self.name.to_owned(), self.target.to_owned(), self.engine.to_owned(), upstreams]
+    }
+}
+
+/// Says where the list stands for what only an installation knows.
+pub(crate) fn note_fleet(workspace: &Workspace) {
+    for (entry, discovery) in &workspace.discoveries {
+        output::note(&format!("the target {entry} stands for {}", discovery.query));
+    }
+    if !workspace.placements.is_empty() {
+        let stacks = listed(workspace.placements.keys().map(String::as_str));
+        output::note(&format!("`placement` chooses among the targets listed for {stacks}"));
     }
 }

@@ -1,9 +1,11 @@
 //! `stackhook policy test`
 
+mod clusters;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use stackhook_domain::policy::{Policy, Standing, document};
 use stackhook_domain::problem::{Problem, listed, quoted};
@@ -16,13 +18,14 @@ use crate::output::{self, counted, printable};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Verb {
-    /// Compile the Rego policies, run their `test_` rules, and judge any files given; offline
+    /// Compile the policies, run their `test_` rules, and judge any files given; offline
     Test(Options),
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Templates, manifests or Terraform plans as JSON, to be judged as `input.source`
+    /// Templates, manifests or Terraform plans as JSON. Rego judges each as `input.source`; the
+    /// policies on clusters judge all their Kubernetes objects as one cluster
     files: Vec<PathBuf>,
     /// Only this policy
     #[arg(long, value_name = "NAME")]
@@ -44,23 +47,33 @@ struct Outcome<'a> {
 }
 
 pub(crate) fn run(dir: &Path, Verb::Test(options): &Verb) -> Result<ExitCode> {
-    let workspace =
-        Offline::open(dir, &options.defaults)?.current()?.map_err(|found| refuse(&found))?;
-    let all = &workspace.policies;
-    ensure!(!all.is_empty(), "{CONFIG_FILE} has no policy with `rego`");
-    if let Some(name) = options.policy.as_ref().filter(|name| !all.contains_key(*name)) {
-        return Err(anyhow!(
-            "there is no policy {}, only {}",
-            quoted(name),
-            listed(all.keys().map(String::as_str))
-        ));
+    let offline = Offline::open(dir, &options.defaults)?;
+    let workspace = offline.current()?.map_err(|found| refuse(&found))?;
+    let mut on_plans = Vec::from_iter(&workspace.policies);
+    let mut on_clusters = clusters::policies(&workspace);
+    let all = workspace.policies.keys().map(String::as_str).chain(on_clusters.keys().copied());
+    let all: Vec<_> = all.collect();
+    ensure!(!all.is_empty(), "{CONFIG_FILE} has no policy");
+    if let Some(only) = options.policy.as_deref() {
+        ensure!(all.contains(&only), "there is no policy {}, only {}", quoted(only), listed(all));
+        on_plans.retain(|(name, _)| *name == only);
+        on_clusters.retain(|name, _| *name == only);
     }
-    let inputs = options.files.iter().map(|file| Ok((file.display().to_string(), input(file)?)));
+
+    let files = options.files.iter().filter(|_| !on_plans.is_empty());
+    let inputs = files.map(|file| Ok((file.display().to_string(), input(file)?)));
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
-    let chosen =
-        all.iter().filter(|(name, _)| options.policy.as_ref().is_none_or(|only| only == *name));
-    let outcomes: Vec<_> =
-        chosen.flat_map(|(name, policy)| outcomes(name, policy, &inputs)).collect();
+    let mut outcomes: Vec<_> =
+        on_plans.into_iter().flat_map(|(name, policy)| outcomes(name, policy, &inputs)).collect();
+    if !on_clusters.is_empty() {
+        let objects = clusters::objects(&options.files)?;
+        if objects.is_empty() && !options.files.is_empty() {
+            output::note("the files have no Kubernetes object for the policies on clusters");
+        }
+        for (name, versions) in &on_clusters {
+            outcomes.extend(clusters::outcomes(name, versions, &objects, &offline.work_tree)?);
+        }
+    }
 
     let failed = outcomes.iter().filter(|outcome| !outcome.passed).count();
     if options.json {
@@ -82,12 +95,18 @@ pub(crate) fn problems(workspace: &Workspace) -> Vec<Problem> {
     workspace.policies.iter().filter_map(problem).collect()
 }
 
+fn read(file: &Path) -> Result<Vec<u8>> {
+    std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))
+}
+
 /// There is no plan offline, so a file is the whole input, and its `source`.
 fn input(file: &Path) -> Result<serde_json::Value> {
-    let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let (tree, _) = yaml::parse_tolerant(&file.to_string_lossy(), &bytes)
-        .map_err(|problem| refuse(&[problem]))?;
-    let source = document(&tree);
+    let (path, bytes) = (file.to_string_lossy(), read(file)?);
+    let source = match yaml::parse_stream(&path, &bytes) {
+        // As the Kubernetes engine gives its objects.
+        Ok((trees, _)) if trees.len() > 1 => trees.iter().map(document).collect(),
+        _ => document(&yaml::parse_tolerant(&path, &bytes).map_err(|it| refuse(&[it]))?.0),
+    };
     let mut input = source.as_object().cloned().unwrap_or_default();
     input.entry("source").or_insert(source);
     Ok(input.into())

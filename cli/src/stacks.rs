@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use stackhook_domain::workspace::Workspace;
 
-use crate::listing::Row;
+use crate::listing::{Row, note_fleet};
 use crate::offline::{Defaults, Offline, refuse};
 use crate::output;
 
@@ -34,6 +34,7 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
     } else {
         output::table(Row::HEADINGS, &rows.map(|row| row.cells()).collect::<Vec<_>>())?;
     }
+    note_fleet(&workspace);
     Ok(ExitCode::SUCCESS)
 }
 
@@ -42,10 +43,13 @@ fn mermaid(workspace: &Workspace) -> String {
     let instances = workspace.instances();
     let nodes: BTreeMap<_, _> = instances.iter().map(|instance| &instance.id).zip(0..).collect();
     let boxes: BTreeMap<_, _> = workspace.targets.keys().zip(0..).collect();
+    let mut by_target = BTreeMap::<_, Vec<_>>::new();
+    for (node, instance) in instances.iter().enumerate() {
+        by_target.entry(instance.id.target()).or_default().push((node, instance));
+    }
     let mut lines = vec!["flowchart LR".to_owned()];
     for (target, number) in &boxes {
-        let members =
-            instances.iter().enumerate().filter(|(_, instance)| instance.id.target() == *target);
+        let members = by_target.remove(target.as_str()).into_iter().flatten();
         let members =
             members.map(|(node, instance)| format!("  s{node}[{}]", label(instance.id.stack())));
         if boxes.len() == 1 {

@@ -1,5 +1,7 @@
 //! `stackhook status`
 
+mod discovery;
+
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -16,9 +18,12 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Print an array with one object per instance
+    /// Print an array with one object per instance, or with --discovered per entry
     #[arg(long)]
     json: bool,
+    /// Show only the accounts and clusters that `discover` has found, and those that vanished
+    #[arg(long)]
+    discovered: bool,
     #[command(flatten)]
     choice: Choice,
 }
@@ -69,12 +74,21 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
         branch.instances.iter().map(move |instance| Row::of(branch, instance, voice))
     });
     let rows: Vec<_> = rows.collect();
-    if options.json {
+    if options.discovered && options.json {
+        discovery::json(branches)?;
+    } else if options.discovered {
+        discovery::table(branches)?;
+    } else if options.json {
         output::json(&rows)?;
     } else {
         let headings = ["STACK", "TARGET", "BRANCH", "COMMIT", "APPLIED", "STATE"];
         output::table(headings, &rows.iter().map(Row::cells).collect::<Vec<_>>())?;
+        if branches.iter().any(|branch| !branch.discoveries.is_empty()) {
+            output::print("\n")?;
+            discovery::table(branches)?;
+        }
     }
+    discovery::note_trouble(branches);
     for BranchStatus { name, problems, .. } in branches.iter().filter(|it| !it.problems.is_empty())
     {
         output::problems(problems);

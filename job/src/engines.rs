@@ -1,6 +1,6 @@
 //! The list of tools.
 
-use stackhook_order::{BUILD, Report};
+use stackhook_order::{BUILD, Ending, Purpose, Report};
 
 use crate::frame::Frame;
 use crate::kubernetes::Kubernetes;
@@ -12,6 +12,9 @@ use crate::tool::{Error, Result};
 pub(crate) async fn run(frame: &Frame<'_>) -> Result<Report> {
     match frame.cx.order.identity.engine() {
         BUILD => crate::build::run(frame).await,
+        stackhook_kubernetes::KEY if frame.cx.order.purpose == Purpose::Survey => {
+            Ok(frame.ended(Ending::Measured(crate::kubernetes::room(frame.cx).await?)))
+        }
         stackhook_kubernetes::KEY => frame.drive::<Kubernetes>().await,
         stackhook_pulumi::KEY => frame.drive::<Pulumi>().await,
         stackhook_terraform::KEY => frame.drive::<Terraform>().await,

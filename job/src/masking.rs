@@ -24,7 +24,7 @@ pub(crate) fn mask(report: &mut Report, masker: &Masker) {
                 cause.push('…');
             }
         }
-        Report::Ended { ending: Ending::Stopped, .. } => {}
+        Report::Ended { ending: Ending::Stopped | Ending::Measured(_), .. } => {}
     }
 }
 

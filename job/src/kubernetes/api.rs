@@ -183,24 +183,36 @@ impl Api {
         namespace: &str,
         labels: Option<&str>,
     ) -> Result<Option<Vec<Json>>> {
-        let (kind, name) = kind;
+        let mut objects = Vec::new();
+        let allowed = self.visit(cx, kind, namespace, labels, |it| objects.push(it)).await?;
+        Ok(allowed.then_some(objects))
+    }
+
+    /// Like [`Api::list`], but it holds only a page at a time. False if it is forbidden.
+    pub(super) async fn visit(
+        &self,
+        cx: &Context,
+        (kind, name): (&Kind, &str),
+        namespace: &str,
+        labels: Option<&str>,
+        mut each: impl FnMut(Json),
+    ) -> Result<bool> {
         let mut page = ListParams::default().limit(PAGE);
         page.label_selector = labels.map(str::to_owned);
-        let mut objects = Vec::new();
         loop {
             let answer = match self.send(cx, &collection(kind, namespace), Call::List(&page)).await
             {
-                Err(fault) if fault.code() == Some(403) => return Ok(None),
+                Err(fault) if fault.code() == Some(403) => return Ok(false),
                 answer => answer.map_err(|it| it.doing(format_args!("list {}", kind.plural)))?,
             };
             // The items of a list of a built-in kind do not say what they are.
             for mut item in answer.items("items").iter().filter_map(Json::as_object).cloned() {
                 item.insert("apiVersion".to_owned(), kind.api_version.as_str().into());
                 item.insert("kind".to_owned(), name.into());
-                objects.push(item.into());
+                each(item.into());
             }
             match answer.text("metadata.continue") {
-                "" => return Ok(Some(objects)),
+                "" => return Ok(true),
                 next => page.continue_token = Some(next.to_owned()),
             }
         }

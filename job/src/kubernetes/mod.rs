@@ -1,6 +1,7 @@
 //! The Kubernetes tool. `stackhook_kubernetes` decides; this renders, reads and writes.
 
 mod api;
+mod capacity;
 mod fault;
 mod helm;
 mod patience;
@@ -21,6 +22,7 @@ use stackhook_kubernetes::{removal, sync as planning};
 use stackhook_order::Applied;
 
 use self::api::Api;
+pub(crate) use self::capacity::room;
 use self::policy::{Condemned, Policies};
 use self::render::{Rendered, Sources};
 use self::survey::Surveyor;

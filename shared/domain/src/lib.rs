@@ -5,6 +5,7 @@ mod config;
 pub mod digest;
 pub mod drift;
 pub mod expr;
+pub mod fleet;
 mod graph;
 pub mod ids;
 pub mod message;

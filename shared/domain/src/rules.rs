@@ -196,12 +196,16 @@ pub struct RuleBook(pub Vec<Rule>);
 impl RuleBook {
     /// The rules of `instance`, which need not be in the config, on a target with `labels`.
     pub fn rules_for(&self, instance: &InstanceId, labels: &Labels) -> Rules {
+        self.overriding(Rules::default(), instance, labels)
+    }
+
+    /// Like [`RuleBook::rules_for`], with `rules` in place of the defaults.
+    pub fn overriding(&self, mut rules: Rules, instance: &InstanceId, labels: &Labels) -> Rules {
         let applies = |rule: &&Rule| {
             let named = |pattern: &Pattern| pattern.matches_stack(instance.stack());
             rule.targets.selects(instance.target(), labels)
                 && (rule.stacks.is_empty() || rule.stacks.iter().any(named))
         };
-        let mut rules = Rules::default();
         for setting in self.0.iter().filter(applies).flat_map(|rule| &rule.settings) {
             match setting.clone() {
                 Setting::Apply(when) => rules.apply = when,

@@ -1,6 +1,7 @@
 //! What the command line reads of an installation, and asks of it.
 
 mod compliance;
+mod discovery;
 mod errands;
 mod freeze;
 
@@ -17,6 +18,7 @@ use stackhook_domain::rules::Freeze;
 use stackhook_domain::time::Timestamp;
 
 pub use self::compliance::{Compliance, compliance};
+pub use self::discovery::{Discovered, DiscoveryStatus, Presence};
 pub use self::errands::{
     RollbackPlan, Ticket, plan_rollback, receipt, redeploy, roll_back, rollback_plans,
 };
@@ -42,6 +44,11 @@ pub struct BranchStatus {
     pub problems: Vec<Problem>,
     /// Its instances by name, with those that are still to be removed.
     pub instances: Vec<InstanceStatus>,
+    /// Its entries with `discover`.
+    pub discoveries: Vec<DiscoveryStatus>,
+    /// The errors that the latest listings would give its config. While there are any, its targets
+    /// stay as they were.
+    pub rejected: Vec<Problem>,
 }
 
 /// One instance of a branch.
@@ -173,7 +180,14 @@ pub async fn status(platform: &Platform, repo: &Repo) -> Result<Vec<BranchStatus
             });
         }
         instances.sort_by(|a, b| a.instance.cmp(&b.instance));
-        branches.push(BranchStatus { name, head: branch.head, problems: branch.broken, instances });
+        branches.push(BranchStatus {
+            discoveries: discovery::discoveries(&branch),
+            rejected: branch.rejected,
+            name,
+            head: branch.head,
+            problems: branch.broken,
+            instances,
+        });
     }
     Ok(branches)
 }

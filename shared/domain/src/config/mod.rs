@@ -1,8 +1,10 @@
 //! `stackhook.yaml` and the files that it includes, read but not yet expanded into instances.
 
+mod discover;
 mod document;
 pub(crate) mod duration;
 pub(crate) mod fingerprint;
+mod placement;
 pub(crate) mod policies;
 pub(crate) mod review;
 pub(crate) mod rollout;

@@ -129,7 +129,7 @@ fn map<const N: usize>(at: &Location, members: [(&str, Node); N]) -> Node {
 /// The list of the targets that have a cluster.
 fn clusters(targets: &Targets, at: &Location) -> Result<Node, Problem> {
     let node = |value| Node { location: at.clone(), tag: None, value };
-    let names = targets.declared.iter().filter(|(_, target)| target.cluster.is_some());
+    let names = targets.declared.iter().filter(|(_, target)| target.has_cluster());
     let names: Arc<[_]> = names
         .map(|(name, _)| node(Value::Scalar { text: name.as_str().into(), plain: false }))
         .collect();

@@ -70,7 +70,7 @@ fn wave(node: &Node) -> Checked<WrittenWave> {
     })
 }
 
-fn up_to(node: &Node, most: usize) -> Result<usize, Problem> {
+pub(super) fn up_to(node: &Node, most: usize) -> Result<usize, Problem> {
     let number = Some(node.number()? as usize).filter(|number| (1..=most).contains(number));
     number.ok_or_else(|| node.error(format!("expected a number from 1 to {most}")))
 }

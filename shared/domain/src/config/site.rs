@@ -37,6 +37,16 @@ pub(super) fn check_cluster(node: &Node) -> Checked<()> {
     problems.or(())
 }
 
+/// Whether the text of a `cluster` tells which secret goes to which server, whatever else changes
+/// in the repository.
+pub(crate) fn is_plain(node: &Node) -> bool {
+    let texts =
+        ["server", "token", "plan_token"].into_iter().filter_map(|key| node.get(key)?.as_str());
+    let mut references = texts.flat_map(|text| text.split("${{").skip(1));
+    references
+        .all(|it| ["secrets.", "ssm.", "external."].iter().any(|root| it.trim().starts_with(root)))
+}
+
 /// Reads a `cluster` whose references are expanded.
 pub(crate) fn cluster(node: &Node<Expr>) -> Checked<Cluster> {
     if let Some(name) = node.get("eks") {

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use super::duration::duration;
-use super::fingerprint;
 use super::rollout::{self, WrittenWave};
+use super::{fingerprint, placement};
 use crate::digest::{Digest, Hasher};
 use crate::expr::Expr;
+use crate::fleet::Terms;
 use crate::model::{Checked, path};
 use crate::problem::{Location, Problem, Problems, is_invisible, listed, quoted};
 use crate::yaml::{Node, Pair};
@@ -25,6 +26,7 @@ const KEYS: &[&str] = &[
     "verify",
     "review_env",
     "rollout",
+    "placement",
 ];
 const LONGEST_NAME: usize = 200;
 const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 60);
@@ -38,6 +40,7 @@ pub(crate) struct Stack {
     pub(crate) engine: Option<&'static str>,
     /// Empty if it has no `rollout`.
     pub(crate) rollout: Vec<WrittenWave>,
+    pub(crate) placement: Option<Terms>,
     /// Stands for the exact text of its file, and so for its locations too.
     pub(crate) origin: Digest,
     /// Stands for its meaning.
@@ -76,6 +79,7 @@ impl Stack {
             node: node.clone(),
             engine,
             rollout: rollout.unwrap_or_default(),
+            placement: node.get("placement").and_then(|node| problems.take(placement::read(node))),
             origin,
             fingerprint,
         }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::discover::{Discover, Origin};
 pub(crate) use super::selector::selector;
 use super::{fingerprint, review, site};
 use crate::digest::{Digest, Hasher};
+use crate::fleet::{Discovery, Source};
 use crate::graph;
 use crate::ids::InstanceId;
 use crate::problem::{Problem, Problems, listed, quoted};
@@ -22,9 +24,11 @@ const KEYS: &[&str] = &[
     "cluster",
     "review_envs",
     "max_review_envs",
+    "discover",
 ];
 
 /// A target as written, before the installation's defaults are filled in.
+#[derive(Clone)]
 pub(crate) struct Declared {
     pub(crate) account: Option<String>,
     pub(crate) region: Option<String>,
@@ -40,12 +44,22 @@ pub(crate) struct Declared {
     pub(crate) site: Option<Node>,
     /// How many requests may have review environments here; `None` if it takes none.
     pub(crate) review_envs: Option<u32>,
+    /// Set until it is replaced by the targets that it stands for.
+    pub(super) discover: Option<Discover>,
+    /// Set in those.
+    pub(crate) origin: Option<Origin>,
     pub(crate) fingerprint: Digest,
 }
 
-/// All targets. There is at least one.
+/// All targets. As written, there is at least one.
 pub(crate) struct Targets {
     pub(crate) declared: BTreeMap<String, Declared>,
+    /// What stands for the meaning of each entry under `targets`.
+    pub(crate) entries: BTreeMap<String, Digest>,
+    /// The entries that were replaced by what they stand for.
+    pub(crate) discoveries: BTreeMap<String, Discovery>,
+    /// The entry for a stack that names none, if there is just one besides those for reviews.
+    pub(crate) only_one: Option<String>,
     /// Stands for all of them.
     pub(crate) fingerprint: Digest,
 }
@@ -63,7 +77,15 @@ impl Targets {
         let fingerprint = declared.iter().fold(Hasher::new("targets 1"), |all, (name, target)| {
             all.field(name).field(target.fingerprint)
         });
-        let mut targets = Self { declared, fingerprint: fingerprint.finish() };
+        let mut regular = declared.iter().filter(|(_, target)| target.review_envs.is_none());
+        let only_one = regular.next().filter(|_| regular.next().is_none());
+        let mut targets = Self {
+            only_one: only_one.map(|(name, _)| name.clone()),
+            entries: declared.iter().map(|(name, it)| (name.clone(), it.fingerprint)).collect(),
+            discoveries: BTreeMap::new(),
+            fingerprint: fingerprint.finish(),
+            declared,
+        };
         targets.check_after(problems);
         targets
     }
@@ -72,10 +94,9 @@ impl Targets {
         self.declared.keys().map(String::as_str)
     }
 
-    /// The target of a stack that names none, if there is just one besides those for reviews.
-    pub(crate) fn only_one(&self) -> Option<&str> {
-        let mut regular = self.declared.iter().filter(|(_, target)| target.review_envs.is_none());
-        regular.next().filter(|_| regular.next().is_none()).map(|(name, _)| name.as_str())
+    /// The names that the config gives.
+    pub(crate) fn entry_names(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(String::as_str)
     }
 
     /// The targets that the `targets` key at `node` chooses; `None` after an error.
@@ -87,8 +108,7 @@ impl Targets {
     ) -> Option<Vec<&str>> {
         if let Selector::Names(names) = selector {
             let items = node.items().unwrap_or_default();
-            let unknown =
-                names.iter().zip(items).find(|(name, _)| !self.declared.contains_key(*name));
+            let unknown = names.iter().zip(items).find(|(name, _)| !self.may_have(name));
             if let Some((name, item)) = unknown {
                 problems.add(self.unknown(name, item));
                 return None;
@@ -96,10 +116,10 @@ impl Targets {
         }
         let chosen = self.declared.iter().filter(|(name, target)| match selector {
             Selector::All => target.review_envs.is_none(),
-            _ => selector.selects(name, &target.labels),
+            _ => target.is_chosen_by(selector, name),
         });
         let chosen: Vec<&str> = chosen.map(|(name, _)| name.as_str()).collect();
-        if chosen.is_empty() && matches!(selector, Selector::All) {
+        if chosen.is_empty() && matches!(selector, Selector::All) && self.discoveries.is_empty() {
             let problem =
                 node.error("`all` leaves out targets with `review_envs`, and no other is left");
             problems.add(problem.with_help("Add a target, or name this one."));
@@ -120,7 +140,7 @@ impl Targets {
     }
 
     pub(super) fn unknown(&self, name: &str, at: &Node) -> Problem {
-        at.error(format!("unknown target {}", quoted(name))).suggesting(name, self.names())
+        at.error(format!("unknown target {}", quoted(name))).suggesting(name, self.entry_names())
     }
 
     /// Reports, and drops, what would make a commit wait for ever.
@@ -178,6 +198,11 @@ fn some_pairs(node: &Node) -> Result<&[Pair], Problem> {
 }
 
 impl Declared {
+    pub(super) fn has_cluster(&self) -> bool {
+        let source = self.discover.as_ref().map(|discover| &discover.source);
+        self.cluster.is_some() || matches!(source, Some(Source::Eks(_)))
+    }
+
     fn with_defaults() -> Self {
         Self {
             account: None,
@@ -190,6 +215,8 @@ impl Declared {
             cluster: None,
             site: None,
             review_envs: None,
+            discover: None,
+            origin: None,
             fingerprint: Digest::of("default target"),
         }
     }
@@ -222,6 +249,8 @@ impl Declared {
                 .filter(|node| problems.take(site::check_cluster(node)).is_some()),
             site: only(node, &["network", "cluster"]),
             review_envs: problems.take(review::limit(node)).flatten(),
+            discover: node.get("discover").and_then(|it| problems.take(Discover::read(it, node))),
+            origin: None,
             fingerprint: fingerprint::of(node),
         }
     }
@@ -248,7 +277,7 @@ fn warn_of_references(node: &Node, problems: &mut Problems) {
     }
 }
 
-fn account(node: &Node) -> Result<String, Problem> {
+pub(super) fn account(node: &Node) -> Result<String, Problem> {
     let text = node.text()?;
     if text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit()) {
         return Ok(text.to_owned());

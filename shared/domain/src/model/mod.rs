@@ -49,6 +49,12 @@ pub trait Model: Send + Sync {
         None
     }
 
+    /// How the acting half measures the cluster that the instance goes to: a spec and its references,
+    /// the same for all instances there. `None` if the engine has no clusters.
+    fn gauge(&self, _entry: &Entry<'_>) -> Option<Checked<Inspection>> {
+        None
+    }
+
     /// Reads one instance. It is called again once the files that it asked for are loaded.
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection>;
 }

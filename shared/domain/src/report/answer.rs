@@ -15,6 +15,8 @@ pub enum Answer {
     Help,
     /// These are planned again.
     Planning(Vec<InstanceId>),
+    /// Targets are listed or measured, and the plan follows.
+    Surveying,
     /// These are applied.
     Applying(Vec<InstanceId>),
     /// These are confirmed, and wait for this.
@@ -83,6 +85,8 @@ pub enum Refusal {
     Uninvited,
     /// The config has errors.
     Broken,
+    /// Its targets are still being listed or measured.
+    Surveying,
     /// The request is closed.
     Closed,
     /// The command is for open requests.
@@ -134,6 +138,7 @@ impl Answer {
         match self {
             Self::Help => help(&voice.name),
             Self::Planning(ids) => format!("Planning {}.", names(ids)),
+            Self::Surveying => "Looking at the targets. The plan follows.".to_owned(),
             Self::Applying(ids) => format!("Applying {}.", names(ids)),
             Self::Deferred(ids, wait) => {
                 format!("Confirmed {}. The apply {}.", names(ids), wait.describe(code, voice.sigil))
@@ -293,6 +298,7 @@ impl Refusal {
             ),
             Self::Uninvited => format!("a fork's request needs a `{own} plan` first."),
             Self::Broken => "the config has errors. Fix them first.".into(),
+            Self::Surveying => "its targets are still being looked at. Wait for the plan.".into(),
             Self::Closed => "this request is closed.".into(),
             Self::Merged => format!("this is for open requests. `{own} help` lists the rest."),
         };

@@ -9,10 +9,12 @@ use super::graph::graph;
 use super::group::{Group, groups};
 use super::log;
 use super::matrix::matrix;
+use super::placement::placement;
 use super::review::Review;
 use super::row::{Gate, Row, Stage};
 use super::summary::{Standing, Summary, totals};
 use super::text::{Block, cell, code, count, cut, quoted, some_of};
+use crate::fleet::Choices;
 use crate::ids::Sha;
 use crate::name::Name;
 use crate::plan::{Data, Effect, Plan};
@@ -45,6 +47,8 @@ pub struct Report<'a> {
     pub rows: &'a [Row],
     /// Warnings about the config.
     pub warnings: &'a [Problem],
+    /// Where the stacks with `placement` go.
+    pub choices: &'a Choices,
     /// The request's review environment.
     pub review: Option<&'a Review>,
     /// Who writes it.
@@ -126,6 +130,7 @@ impl Report<'_> {
             review.write(&mut text, &self.voice);
         }
         if detail.members > 0 {
+            text.extend(placement(self.rows, self.choices));
             text.extend(matrix(self.rows));
             self.warnings(&mut text, detail);
             text.extend(graph(self.rows).map(|picture| picture + "\n"));

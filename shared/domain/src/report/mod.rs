@@ -10,6 +10,7 @@ mod graph;
 mod group;
 mod log;
 mod matrix;
+mod placement;
 pub mod review;
 mod row;
 mod summary;

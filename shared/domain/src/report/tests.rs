@@ -40,6 +40,7 @@ fn fitted(rows: &[Row], limit: usize) -> (String, bool) {
         branch,
         rows,
         warnings: &[],
+        choices: &Default::default(),
         review: None,
         voice: Voice::default(),
     };

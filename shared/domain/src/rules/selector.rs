@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Labels;
+use crate::fleet::DISCOVERED_BY;
 
 /// A choice of targets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,7 +14,7 @@ pub enum Selector {
     /// Every target.
     #[default]
     All,
-    /// The targets with these names.
+    /// The targets with these names, and those that entries with these names have discovered.
     Names(Vec<String>),
     /// The targets that have all of these labels.
     Labels(Labels),
@@ -49,7 +50,10 @@ impl Selector {
     pub fn selects(&self, target: &str, labels: &Labels) -> bool {
         match self {
             Self::All => true,
-            Self::Names(names) => names.iter().any(|name| name == target),
+            Self::Names(names) => {
+                let entry = labels.get(DISCOVERED_BY);
+                names.iter().any(|name| name == target || Some(name) == entry)
+            }
             Self::Labels(wanted) => {
                 wanted.iter().all(|(key, value)| labels.get(key) == Some(value))
             }
@@ -59,7 +63,7 @@ impl Selector {
 }
 
 impl Requirement {
-    fn is_met_by(&self, labels: &Labels) -> bool {
+    pub(crate) fn is_met_by(&self, labels: &Labels) -> bool {
         let value = labels.get(&self.key);
         match &self.condition {
             Condition::In(values) => value.is_some_and(|value| values.contains(value)),

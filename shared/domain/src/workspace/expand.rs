@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::slots::Slot;
+use super::slots::{Slot, Slots};
 use crate::config::targets::Targets;
 use crate::expr::{Expr, Part};
 use crate::ids::InstanceId;
@@ -44,6 +44,7 @@ pub(super) struct Trail {
 /// What the references of one instance can see.
 pub(super) struct Scope<'a> {
     pub(super) slot: &'a Slot<'a>,
+    pub(super) slots: &'a Slots<'a>,
     pub(super) targets: &'a Targets,
     pub(super) account: &'a str,
     pub(super) region: &'a str,
@@ -83,11 +84,14 @@ impl Scope<'_> {
     /// The instance that `NAME` or `NAME@TARGET` means here.
     pub(super) fn instance(&self, name: &str) -> InstanceId {
         let name: String = name.nfc().collect();
+        let own = self.slot.id.target();
+        // A discovered target may vanish, so nothing on another may rest on it.
+        let is_written =
+            |target: &str| self.targets.declared.get(target).is_some_and(|it| it.origin.is_none());
         match name.rsplit_once('@') {
-            Some((_, target)) if self.targets.declared.contains_key(target) => {
-                InstanceId::new(name)
-            }
-            _ => InstanceId::of(&name, self.slot.id.target()),
+            Some((_, target)) if target == own || is_written(target) => InstanceId::new(name),
+            _ => (self.slots.sole_instance(&name, self.slot))
+                .unwrap_or_else(|| InstanceId::of(&name, own)),
         }
     }
 

@@ -11,10 +11,12 @@ use super::source::{Ingredients, Unfinished};
 use super::{Recipe, Resolver, ReviewEnv, Verify, WaitFor, aftermath};
 use crate::config::targets::{self, Targets};
 use crate::config::{rollout, site};
+use crate::digest::Digest;
 use crate::expr::Expr;
+use crate::fleet::Probe;
 use crate::ids::{Identity, InstanceId};
 use crate::model::glob::{Glob, Hidden};
-use crate::model::{Checked, Entry, Expander, Files, Found, Inspection, Site, Usage};
+use crate::model::{Checked, Entry, Expander, Files, Found, Inspection, Model, Site, Usage};
 use crate::problem::{Location, Problem, Problems, quoted};
 use crate::reference::Reference;
 use crate::tree::Tree;
@@ -38,6 +40,8 @@ pub(super) struct Valid {
     /// For each wave of its `rollout`, what is watched if it is in that one.
     pub(super) watches: Vec<Option<Verify>>,
     pub(super) review_env: Option<ReviewEnv>,
+    /// Measures its cluster, if its stack has `placement`.
+    pub(super) probe: Option<Box<Probe>>,
     pub(super) source: Unfinished,
 }
 
@@ -58,13 +62,15 @@ pub(super) struct Inspector<'a> {
     pub(super) resolver: &'a Resolver<'a>,
     pub(super) tree: &'a Tree,
     pub(super) targets: &'a Targets,
+    pub(super) slots: &'a Slots<'a>,
 }
 
 impl Inspector<'_> {
     /// Inspects every slot. One that needs another's physical name is repeated once that is known.
-    pub(super) fn all(&self, slots: &Slots<'_>) -> Results {
-        let home = self.resolver.home;
-        let context = format!("{}/{}/{}", self.targets.fingerprint, home.account, home.region);
+    pub(super) fn all(&self) -> Results {
+        let (home, slots) = (self.resolver.home, self.slots);
+        let (targets, soles) = (self.targets.fingerprint, slots.fingerprint_of_soles());
+        let context = Digest::of(format!("{targets}/{soles}/{}/{}", home.account, home.region));
         let mut results = Results::new();
         let mut queue: VecDeque<&Slot<'_>> = slots.all.values().collect();
         let mut waiting = BTreeMap::<InstanceId, Vec<&Slot<'_>>>::new();
@@ -77,7 +83,7 @@ impl Inspector<'_> {
             let name_of = |id: &InstanceId| {
                 Some(results.get(id)?.result.as_ref().ok()?.inspection.name.clone())
             };
-            let inspected = self.recall_or_inspect(slot, &context, &name_of);
+            let inspected = self.recall_or_inspect(slot, context, &name_of);
             let awaited = inspected.names.iter().find(|(_, name)| name.is_none());
             match (&inspected.result, awaited) {
                 (Ok(_), _) => queue.extend(waiting.remove(&slot.id).unwrap_or_default()),
@@ -96,7 +102,7 @@ impl Inspector<'_> {
     fn recall_or_inspect(
         &self,
         slot: &Slot<'_>,
-        context: &str,
+        context: Digest,
         name_of: &dyn Fn(&InstanceId) -> Option<String>,
     ) -> Arc<Inspected> {
         let each = slot.each.as_ref().map_or("", |each| &each.path);
@@ -127,6 +133,7 @@ impl Inspector<'_> {
         let mut problems = Problems::default();
         let on_target = Scope {
             slot,
+            slots: self.slots,
             targets: self.targets,
             account: slot.target.account.as_deref().unwrap_or(&home.account),
             region: slot.target.region.as_deref().unwrap_or(&home.region),
@@ -194,6 +201,7 @@ impl Inspector<'_> {
         let site = &if model.runs_as_job() { read_site(scope, files)? } else { Site::default() };
         let entry =
             Entry { block: &block, id, account, region, suffix, site, folder, expander: scope };
+        let probe = scope.slot.placement().map(|_| probe(&**model, &entry)).transpose()?;
         let (mut inspection, block) = match build {
             None => (model.inspect(&entry, files)?, block),
             Some((node, recipe)) => {
@@ -227,6 +235,7 @@ impl Inspector<'_> {
             verify: None,
             watches: Vec::new(),
             review_env: None,
+            probe,
             source,
         })
     }
@@ -250,6 +259,20 @@ impl Valid {
         self.inspection.references.extend(used.filter(|reference| !is_own(reference)).cloned());
         Ok(())
     }
+}
+
+fn probe(model: &dyn Model, entry: &Entry<'_>) -> Checked<Box<Probe>> {
+    let Some(gauge) = model.gauge(entry) else {
+        let problem =
+            entry.block.error(format!("a `{}` stack cannot have `placement`", model.key()));
+        return Err(problem
+            .with_help("Only `kubernetes` and `ecs` have clusters to compare.")
+            .into());
+    };
+    let Inspection { spec, references, .. } = gauge?;
+    let name = Digest::of(spec.to_string()).to_string();
+    let identity = Identity::of(entry.account, entry.region, model.key(), &name);
+    Ok(Box::new(Probe { identity, spec, references }))
 }
 
 /// The block as it counts in the digest. No engine has a key with a space.

@@ -86,7 +86,11 @@ impl<'a> Linker<'a> {
         let mut owners = BTreeMap::new();
         for (slot, valid) in self.all_valid() {
             let first: &Slot<'_> = owners.entry(&valid.identity).or_insert(slot);
-            if first.id == slot.id {
+            // Two stacks whose selectors ask a stand-in for different tags may never meet.
+            let may_not_meet = first.id.target() == slot.id.target()
+                && first.stack.name != slot.stack.name
+                && slot.target.has_open_labels();
+            if first.id == slot.id || may_not_meet {
                 continue;
             }
             let (ours, theirs) = (quoted(slot.id.label()), quoted(first.id.label()));
@@ -248,9 +252,16 @@ impl<'a> Linker<'a> {
         let (name, target) = (wanted.stack(), wanted.target());
         let slots = || self.slots.all.values();
         if let Some((_, other)) = name.rsplit_once('@') {
+            if self.targets.may_have(other) {
+                let problem =
+                    at.error(format!("{} is discovered, so it may vanish", quoted(other)));
+                let help =
+                    "Only a stack on the same target can need one there. Leave the target out.";
+                return Some(problem.with_help(help));
+            }
             return Some(
                 at.error(format!("unknown target {}", quoted(other)))
-                    .suggesting(other, self.targets.names()),
+                    .suggesting(other, self.targets.entry_names()),
             );
         }
         let mut of_entry =
@@ -300,7 +311,9 @@ impl<'a> Linker<'a> {
             Ok(depths) => {
                 let mut ranked: Vec<_> = depths.into_iter().zip(linked).collect();
                 ranked.sort_by_key(|(depth, links)| {
-                    (*depth, links.slot.id.stack(), links.slot.id.target())
+                    // A newly discovered target comes last, so that it takes no canary's place.
+                    let since = links.slot.target.origin.as_ref().map(|origin| origin.since);
+                    (*depth, links.slot.id.stack(), since, links.slot.id.target())
                 });
                 ranked.into_iter().map(|(_, links)| links).collect()
             }

@@ -8,6 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::{CONFIG_FILE, Input, Resolver, Unresolved, Workspace};
 use crate::config::{self, fingerprint};
 use crate::digest::{Digest, Hasher};
+use crate::fleet::Fleet;
 use crate::model::{Checked, FileRef, Files, path};
 use crate::problem::{Location, Problem, Problems, listed};
 use crate::rules::RuleBook;
@@ -53,17 +54,27 @@ impl Resolver<'_> {
     ///
     /// [`behind`]: super::Instance::behind
     pub fn as_merged(&self, base: &Tree, head: &Tree, tip: &Tree) -> Result<Workspace, Unresolved> {
+        self.as_merged_in([base, head, tip], &Fleet::default())
+    }
+
+    /// The same, with what is known of the `fleet`.
+    pub fn as_merged_in(
+        &self,
+        [base, head, tip]: [&Tree; 3],
+        fleet: &Fleet,
+    ) -> Result<Workspace, Unresolved> {
         let trees = Sides { base, head, tip };
         let mut merge =
             Merge { trees, conflicts: BTreeSet::new(), unmerged: BTreeSet::new(), tip_rules: None };
         let tree = merge.folders("", trees);
-        match self.resolve_with(&tree, None, &mut |file, files| merge.document(file, files)) {
+        match self.resolve_with(&tree, None, fleet, &mut |file, files| merge.document(file, files))
+        {
             Ok(mut workspace) => {
                 merge.mark_behind(&mut workspace);
                 Ok(workspace)
             }
             Err(Unresolved::Invalid(mut problems)) if tip.entries != base.entries => {
-                if let Some(cause) = self.blame(&merge, &problems)? {
+                if let Some(cause) = self.blame(&merge, fleet, &problems)? {
                     problems.insert(0, cause);
                 }
                 Err(Unresolved::Invalid(problems))
@@ -76,9 +87,10 @@ impl Resolver<'_> {
     fn blame(
         &self,
         merge: &Merge<'_>,
+        fleet: &Fleet,
         problems: &[Problem],
     ) -> Result<Option<Problem>, Unresolved> {
-        let problems_of = |tree| match self.resolve(tree) {
+        let problems_of = |tree| match self.resolve_in(tree, fleet) {
             Ok(_) | Err(Unresolved::NoConfig) => Ok(Vec::new()),
             Err(Unresolved::Invalid(problems)) => Ok(problems),
             Err(missing) => Err(missing),

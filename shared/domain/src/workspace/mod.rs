@@ -6,6 +6,7 @@ mod expand;
 mod inspect;
 mod links;
 mod merge;
+mod placing;
 mod resolver;
 mod slots;
 mod source;
@@ -23,6 +24,7 @@ pub use crate::config::stack::WaitFor;
 pub use crate::config::verify::Verify;
 pub use crate::config::{FILE_NAME as CONFIG_FILE, is_config_name};
 use crate::digest::{Digest, Hasher};
+use crate::fleet::{Discovery, Placement};
 use crate::ids::{Identity, InstanceId, Sha};
 pub use crate::model::Cache;
 use crate::model::RootModule;
@@ -154,6 +156,11 @@ pub struct Instance {
 pub struct Workspace {
     /// The targets, by name.
     pub targets: BTreeMap<String, Target>,
+    /// The entries under `targets` that have `discover`. One that the fleet has no roster for is a
+    /// single stand-in among the targets, with the entry's name. Nothing can be deployed to that.
+    pub discoveries: BTreeMap<String, Discovery>,
+    /// The stacks with `placement`. One that the fleet has no choice for is on all its candidates.
+    pub placements: BTreeMap<String, Placement>,
     /// The rules, also for instances that are not in this commit.
     pub rule_book: RuleBook,
     /// The policies on plans, by name.
@@ -174,6 +181,8 @@ pub struct Workspace {
     by_id: BTreeMap<InstanceId, usize>,
     by_identity: BTreeMap<Identity, usize>,
     dependents: BTreeMap<InstanceId, Vec<usize>>,
+    /// The instances of each stack that is placed, or needs one that is.
+    copies: BTreeMap<String, Vec<Identity>>,
     /// Of the entries and the targets.
     fingerprints: BTreeMap<Input, Digest>,
     tree: Tree,
@@ -201,6 +210,16 @@ impl Workspace {
         id: &InstanceId,
     ) -> impl Iterator<Item = &'a Instance> + use<'a> {
         self.dependents.get(id).into_iter().flatten().filter_map(|at| self.instances.get(*at))
+    }
+
+    /// The instances of `stack`, if it is placed or goes where a placed one does. Otherwise none.
+    pub fn movable_copies(&self, stack: &str) -> &[Identity] {
+        self.copies.get(stack).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether it depends on a [`Fleet`](crate::fleet::Fleet).
+    pub fn has_fleet(&self) -> bool {
+        !self.discoveries.is_empty() || !self.placements.is_empty()
     }
 
     /// Stands for the content of any file, entry or target, used or not. `None` if it is absent.

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::inspect::{Inspector, Results};
 use super::links::{Linked, Linker};
+use super::placing::Placer;
 use super::slots::{Slot, Slots};
 use super::{CONFIG_FILE, Cache, Home, Input, Instance, Target, Unresolved, Workspace, waves};
 use crate::config::{self, Config, Loader, Substitute};
+use crate::fleet::Fleet;
 use crate::ids::Sha;
 use crate::model::{Files, Model};
 use crate::problem::{self, Location, Problem, Problems, Severity, quoted};
@@ -28,15 +30,20 @@ pub struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// The workspace of one commit.
+    /// The workspace of one commit, as far as Git alone tells.
     pub fn resolve(&self, tree: &Tree) -> Result<Workspace, Unresolved> {
-        self.resolve_with(tree, None, &mut |_, _| Ok(None))
+        self.resolve_in(tree, &Fleet::default())
     }
 
-    /// The same, with the review environments of the request `number`. A copy takes the place of
+    /// The same, with what is known of the `fleet`.
+    pub fn resolve_in(&self, tree: &Tree, fleet: &Fleet) -> Result<Workspace, Unresolved> {
+        self.resolve_with(tree, None, fleet, &mut |_, _| Ok(None))
+    }
+
+    /// One commit, with the review environments of the request `number`. A copy takes the place of
     /// any other instance of its stack on its target, so that copies refer to each other.
     pub fn resolve_review(&self, tree: &Tree, number: u64) -> Result<Workspace, Unresolved> {
-        self.resolve_with(tree, Some(number), &mut |_, _| Ok(None))
+        self.resolve_with(tree, Some(number), &Fleet::default(), &mut |_, _| Ok(None))
     }
 
     /// The workspace of a commit that has just these files, given by path and content.
@@ -55,6 +62,7 @@ impl Resolver<'_> {
         &self,
         tree: &Tree,
         review: Option<u64>,
+        fleet: &Fleet,
         substitute: &mut Substitute<'_>,
     ) -> Result<Workspace, Unresolved> {
         if !tree.entries.keys().any(|name| config::is_config_name(name)) {
@@ -63,18 +71,23 @@ impl Resolver<'_> {
         let engines: Vec<_> = self.models.iter().map(|model| model.key()).collect();
         let mut files = Files::new(tree, self.cache);
         let mut problems = Problems::default();
-        let config =
+        let mut config =
             Loader { files: &mut files, engines: &engines, substitute, problems: &mut problems }
                 .load();
-        let slots =
-            config.as_ref().and_then(|config| Slots::of(config, review, &mut files, &mut problems));
+        if let Some(config) = &mut config {
+            config.targets = config.targets.discovered(fleet, self.home, &mut problems);
+        }
+        let choices = &fleet.choices;
+        let slots = config
+            .as_ref()
+            .and_then(|config| Slots::of(config, review, choices, &mut files, &mut problems));
         let (Some(config), Some(slots)) = (&config, &slots) else {
             all_loaded(files.missing())?;
             return Err(invalid(problems.list));
         };
 
         let policies = config.policies.load(&config.targets, &mut files, &mut problems);
-        let results = Inspector { resolver: self, tree, targets: &config.targets }.all(slots);
+        let results = Inspector { resolver: self, tree, targets: &config.targets, slots }.all();
         all_loaded(
             files.missing().iter().chain(results.values().flat_map(|result| &result.usage.missing)),
         )?;
@@ -92,6 +105,12 @@ impl Resolver<'_> {
         let Some(mut instances) = instances.collect::<Option<Vec<_>>>() else {
             return Err(invalid(problems.list));
         };
+        workspace.empty_for_each = slots.empty_for_each.clone();
+        Placer { slots, results: &results, choices }.place(
+            &mut instances,
+            &mut workspace,
+            &mut problems,
+        );
         if review.is_none() {
             instances = waves::assign(instances, config, &results, &mut problems);
         }
@@ -101,7 +120,6 @@ impl Resolver<'_> {
         workspace.set_instances(instances);
         (workspace.policies, workspace.policy_locations) = (policies, config.policies.locations());
         workspace.warnings = problem::condense(problems.list);
-        workspace.empty_for_each = slots.empty_for_each.clone();
         let read = results.values().flat_map(|result| &result.usage.read);
         workspace.read = read.chain(&files.usage.read).cloned().collect();
         Ok(workspace)
@@ -111,6 +129,7 @@ impl Resolver<'_> {
         let mut workspace = Workspace {
             rule_book: config::rules::book(&config.rules),
             tree: tree.clone(),
+            discoveries: config.targets.discoveries.clone(),
             atlantis_comments: config.atlantis_comments,
             has_reviews: config.stacks.values().any(|it| it.node.get("review_env").is_some()),
             ..Workspace::default()
@@ -118,8 +137,10 @@ impl Resolver<'_> {
         for (name, stack) in &config.stacks {
             workspace.fingerprints.insert(Input::Entry(name.clone()), stack.fingerprint);
         }
+        for (name, fingerprint) in &config.targets.entries {
+            workspace.fingerprints.insert(Input::Target(name.clone()), *fingerprint);
+        }
         for (name, declared) in &config.targets.declared {
-            workspace.fingerprints.insert(Input::Target(name.clone()), declared.fingerprint);
             let target = Target {
                 account: declared.account.as_ref().unwrap_or(&self.home.account).clone(),
                 region: declared.region.as_ref().unwrap_or(&self.home.region).clone(),
@@ -213,6 +234,7 @@ fn instance(links: Linked<'_>, results: &Results, rule_book: &RuleBook) -> Optio
     let Slot { id, stack, target, .. } = links.slot;
     let inspected = results.get(id)?;
     let valid = inspected.result.as_ref().ok()?;
+    let written = target.origin.as_ref().map_or(id.target(), |origin| &origin.entry);
     let files = inspected.usage.inputs.keys().cloned().map(Input::File);
     Some(Instance {
         id: id.clone(),
@@ -221,7 +243,7 @@ fn instance(links: Linked<'_>, results: &Results, rule_book: &RuleBook) -> Optio
         location: stack.location.clone(),
         source: valid.source.finish(|id| Some(&results.get(id)?.result.as_ref().ok()?.identity))?,
         inputs: files
-            .chain([Input::Entry(stack.name.clone()), Input::Target(id.target().to_owned())])
+            .chain([Input::Entry(stack.name.clone()), Input::Target(written.to_owned())])
             .collect(),
         spec: valid.inspection.spec.clone(),
         root_module: valid.inspection.root_module.clone(),

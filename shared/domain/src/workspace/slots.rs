@@ -9,10 +9,13 @@ use super::MAX_INSTANCES;
 use crate::config::stack::Stack;
 use crate::config::targets::{self, Declared};
 use crate::config::{Config, OTHER_EXTENSION, passed_over, review};
+use crate::digest::{Digest, Hasher};
+use crate::fleet::{Choices, Terms};
 use crate::ids::InstanceId;
 use crate::model::glob::{Glob, Hidden};
 use crate::model::{Checked, Files, path};
 use crate::problem::{Problem, Problems, is_invisible, listed, quoted};
+use crate::rules::Selector;
 use crate::yaml::Node;
 
 /// One match of a `for_each`.
@@ -35,12 +38,29 @@ pub(super) struct Slot<'c> {
     pub(super) review: Option<u64>,
 }
 
+impl Slot<'_> {
+    /// Its stack's `placement`, unless it is a request's copy.
+    pub(super) fn placement(&self) -> Option<Terms> {
+        self.stack.placement.filter(|_| self.review.is_none())
+    }
+}
+
+/// A stack that is placed on one target, so that its name alone tells an instance.
+struct Sole<'c> {
+    /// Until one is chosen, the first of `among`.
+    target: &'c str,
+    among: BTreeSet<&'c str>,
+    branch: &'c Option<String>,
+}
+
 /// All instances, by name.
 pub(super) struct Slots<'c> {
     pub(super) all: BTreeMap<InstanceId, Slot<'c>>,
     pub(super) empty_for_each: BTreeSet<String>,
     /// False if a fault hid some instances, so that a name's absence proves nothing.
     pub(super) complete: bool,
+    pub(super) has_stand_ins: bool,
+    soles: BTreeMap<String, Sole<'c>>,
 }
 
 impl<'c> Slots<'c> {
@@ -48,13 +68,17 @@ impl<'c> Slots<'c> {
     pub(super) fn of(
         config: &'c Config,
         review: Option<u64>,
+        choices: &Choices,
         files: &mut Files<'_>,
         problems: &mut Problems,
     ) -> Option<Self> {
+        let mut origins = config.targets.declared.values().filter_map(|it| it.origin.as_ref());
         let mut slots = Self {
             all: BTreeMap::new(),
             empty_for_each: BTreeSet::new(),
             complete: config.complete,
+            has_stand_ins: origins.any(|origin| origin.since.is_none()),
+            soles: BTreeMap::new(),
         };
         for stack in config.stacks.values() {
             let targets = chosen_targets(config, stack, review, problems);
@@ -82,10 +106,28 @@ impl<'c> Slots<'c> {
             if count == 0 {
                 slots.empty_for_each.insert(stack.name.clone());
             }
+            let own = targets.iter().filter(|(.., review)| review.is_none());
+            let branches: BTreeSet<_> = own.clone().map(|&(_, target, _)| &target.branch).collect();
+            if stack.placement.is_some() && branches.len() > 1 {
+                let problem =
+                    stack.location.error("`placement` needs targets that follow one branch");
+                problems
+                    .add(problem.with_help("Narrow `targets`, or write an entry for each branch."));
+            }
             for each in matches {
                 let name = each
                     .as_ref()
                     .map_or(stack.name.clone(), |each| format!("{}/{}", stack.name, each.key));
+                if let (Some(Terms { count: 1, .. }), Some(&branch)) =
+                    (stack.placement, branches.first())
+                {
+                    let among: BTreeSet<_> = own.clone().map(|&(name, ..)| name).collect();
+                    let chosen =
+                        among.iter().find(|it| choices.get(&name).is_some_and(|c| c.has(it)));
+                    if let Some(&target) = chosen.or(among.first()) {
+                        slots.soles.insert(name.clone(), Sole { target, among, branch });
+                    }
+                }
                 for &(target_name, target, review) in &targets {
                     let id = InstanceId::of(&name, target_name);
                     let (each, has_siblings) = (each.clone(), count > 1);
@@ -95,6 +137,24 @@ impl<'c> Slots<'c> {
             }
         }
         Some(slots)
+    }
+
+    /// The one instance of `stack`, if that is placed on one target and never on that of `user`.
+    pub(super) fn sole_instance(&self, stack: &str, user: &Slot<'_>) -> Option<InstanceId> {
+        let sole = self.soles.get(stack).filter(|sole| {
+            user.review.is_none()
+                && !sole.among.contains(user.id.target())
+                && *sole.branch == user.target.branch
+        })?;
+        Some(InstanceId::of(stack, sole.target))
+    }
+
+    /// Stands for all that [`Slots::sole_instance`] says.
+    pub(super) fn fingerprint_of_soles(&self) -> Digest {
+        let add = |all: Hasher, (stack, sole): (&String, &Sole<'_>)| {
+            sole.among.iter().fold(all.field(stack).field(sole.target), Hasher::field).field("")
+        };
+        self.soles.iter().fold(Hasher::new("soles"), add).finish()
     }
 
     fn add(&mut self, slot: Slot<'c>) -> Result<(), Problem> {
@@ -118,15 +178,19 @@ fn chosen_targets<'c>(
     problems: &mut Problems,
 ) -> Checked<Vec<(&'c str, &'c Declared, Option<u64>)>> {
     let all = &config.targets;
-    let mut names = match (stack.node.get("targets"), all.only_one()) {
+    let mut names = match (stack.node.get("targets"), &all.only_one) {
         (Some(node), _) => {
             all.choose(&targets::selector(node)?, node, problems).ok_or_else(Vec::<Problem>::new)?
         }
-        (None, Some(only)) => vec![only],
+        (None, Some(only)) => {
+            let only = Selector::Names(vec![only.clone()]);
+            all.choose(&only, &stack.node, problems).ok_or_else(Vec::<Problem>::new)?
+        }
         (None, None) => {
             let message =
                 format!("the stack {} does not say which targets it goes to", quoted(&stack.name));
-            let help = format!("Give it `targets: all`, or a list from {}.", listed(all.names()));
+            let help =
+                format!("Give it `targets: all`, or a list from {}.", listed(all.entry_names()));
             return Err(stack.location.error(message).with_help(help).into());
         }
     };

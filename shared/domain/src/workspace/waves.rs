@@ -124,9 +124,15 @@ fn divide(waves: &[WrittenWave], members: &[&mut Instance], config: &Config) -> 
 
 /// A misspelt label would leave a rollout without its canary.
 fn check_choices(stack: &Stack, numbers: &[usize], config: &Config, problems: &mut Problems) {
+    let is_known = |name: &&str| {
+        let origin = config.targets.declared.get(*name).and_then(|it| it.origin.as_ref());
+        origin.is_none_or(|origin| origin.since.is_some())
+    };
+    let surely_has = |chosen: Vec<&str>| !chosen.is_empty() && chosen.iter().all(is_known);
     for (number, wave) in stack.rollout.iter().enumerate() {
         if let Size::Chosen(selector, node) = &wave.size
-            && config.targets.choose(selector, node, problems).is_some_and(|it| !it.is_empty())
+            && config.targets.choose(selector, node, problems).is_some_and(surely_has)
+            && stack.placement.is_none()
             && !numbers.contains(&number)
         {
             let help = "The stack does not go to these targets, or earlier waves have them.";

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use stackhook_domain::command::atlantis::Order;
 use stackhook_domain::command::{Command, Mistake};
+use stackhook_domain::fleet::Fleet;
 use stackhook_domain::ids::Sha;
 use stackhook_domain::workspace::Workspace;
 
@@ -18,8 +19,8 @@ use crate::ports::forge::ForgeError;
 pub(super) struct Scope<'a> {
     /// `None` is the default branch.
     pub branch: Option<&'a str>,
-    /// Of a request that is planned: its head, its branch's head, and their merge base.
-    pub proposed: Option<&'a [Sha; 3]>,
+    /// Of a request that is planned: its head, its branch's head, their merge base, and its fleet.
+    pub proposed: Option<(&'a [Sha; 3], &'a Fleet)>,
 }
 
 /// What `order` means here; `None` if the comment is left to Atlantis itself.
@@ -43,8 +44,8 @@ pub(super) async fn translate(
 }
 
 async fn proposed(cx: &Context<'_>, scope: Scope<'_>) -> Result<Option<Arc<Workspace>>> {
-    let Some([head, tip, base]) = scope.proposed else { return Ok(None) };
-    if_readable(cx.library.merged(cx.repo(), base, head, tip).await)
+    let Some(([head, tip, base], fleet)) = scope.proposed else { return Ok(None) };
+    if_readable(cx.library.merged(cx.repo(), [base, head, tip], fleet).await)
 }
 
 async fn current(cx: &Context<'_>, scope: Scope<'_>) -> Result<Option<Arc<Workspace>>> {
@@ -53,7 +54,7 @@ async fn current(cx: &Context<'_>, scope: Scope<'_>) -> Result<Option<Arc<Worksp
         None => cx.forge.default_branch(cx.repo()).await?,
     };
     let Some(basis) = branch::basis(cx.platform, cx.repo(), &name).await? else { return Ok(None) };
-    if_readable(cx.library.at(cx.repo(), &basis.commit).await)
+    if_readable(cx.library.merged(cx.repo(), [&basis.commit; 3], &basis.fleet).await)
 }
 
 fn if_readable(reading: Result<Reading>) -> Result<Option<Arc<Workspace>>> {

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use stackhook_domain::fleet::DISCOVERED_BY;
 use stackhook_domain::ids::InstanceId;
-use stackhook_domain::rules::{Labels, RuleBook, Rules, Setting};
+use stackhook_domain::rules::{Labels, Removed, RuleBook, Rules, Setting};
 use stackhook_domain::workspace::{Instance, Workspace};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +46,17 @@ impl Charter {
 
     pub(super) fn is_followed(&self, branch: &str) -> bool {
         self.branches().any(|followed| followed == branch)
+    }
+
+    pub(crate) fn has_target(&self, target: &str) -> bool {
+        self.targets.contains_key(target)
+    }
+
+    /// Whether `target` was discovered, and its entry in `workspace` no longer stands for it.
+    pub(super) fn has_lost(&self, target: &str, workspace: &Workspace) -> bool {
+        let entry = self.targets.get(target).and_then(|place| place.labels.get(DISCOVERED_BY));
+        entry.is_some_and(|entry| workspace.discoveries.contains_key(entry))
+            && !workspace.targets.contains_key(target)
     }
 
     /// The branch that `target` follows, if it names one.
@@ -98,16 +110,32 @@ impl Charter {
         self.rule_book.rules_for(instance, labels.unwrap_or(&Labels::new()))
     }
 
-    /// The rules that `workspace` gives to an instance that it no longer has. If its target is
-    /// gone too, the labels are those that `former` knew.
+    /// The rules that `workspace` and `charters` give to an instance that the first no longer has.
+    /// If its target is gone too, the labels are those that `former` knew.
     pub(super) fn rules_of_removed(
         workspace: &Workspace,
         instance: &InstanceId,
         former: Option<&Self>,
+        charters: &[&Self],
     ) -> Rules {
         let now = workspace.targets.get(instance.target()).map(|target| &target.labels);
         let then = || Some(&former?.targets.get(instance.target())?.labels);
-        workspace.rule_book.rules_for(instance, now.or_else(then).unwrap_or(&Labels::new()))
+        let none = Labels::new();
+        let start = match has_moved(workspace, instance) {
+            true => Rules { removed: Removed::Delete, ..Rules::default() },
+            false => Rules::default(),
+        };
+        let own = now.or_else(then).unwrap_or(&none);
+        let own = workspace.rule_book.overriding(start.clone(), instance, own);
+        let mut rules = charters.iter().fold(own, |rules, charter| {
+            let labels = charter.targets.get(instance.target()).map_or(&none, |it| &it.labels);
+            rules.strictest(&charter.rule_book.overriding(start.clone(), instance, labels))
+        });
+        // It may be out of reach for good, and a deletion would then fail for ever.
+        if former.is_some_and(|former| former.has_lost(instance.target(), workspace)) {
+            rules.removed = Removed::Keep;
+        }
+        rules
     }
 
     /// `rules`, tightened by what this charter says of `instance`, which was called `former` in it.
@@ -130,4 +158,12 @@ impl Charter {
         }
         names.iter().fold(rules.clone(), |rules, name| rules.strictest(&self.rules_for(name)))
     }
+}
+
+/// Whether `placement` has taken `instance` off a target that is still there. It is then deleted,
+/// unless a rule says `removed: keep`.
+pub(super) fn has_moved(workspace: &Workspace, instance: &InstanceId) -> bool {
+    !workspace.movable_copies(instance.stack()).is_empty()
+        && workspace.targets.contains_key(instance.target())
+        && workspace.get(instance).is_none()
 }

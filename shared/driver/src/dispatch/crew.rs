@@ -246,7 +246,7 @@ impl Assignment {
             (Task::Change(permit), _) if permit.terms.mode == Mode::Redeploy => {
                 !permit.terms.pinned
             }
-            (Task::Read { purpose: Purpose::CheckDrift, .. }, _)
+            (Task::Read { purpose: Purpose::CheckDrift | Purpose::Survey, .. }, _)
             | (_, Subject::Restored { .. }) => false,
             (Task::Change(permit), _) => permit.terms.mode != Mode::Heal,
             (Task::Read { .. }, _) => true,
@@ -276,12 +276,13 @@ fn working(id: OperationId, note: Option<String>) -> Stage {
     }
 }
 
-/// Applies, plans, drift checks and heals have slots of their own, so that none delays another.
+/// Each kind of operation has slots of its own, so that none delays another.
 fn pool(identity: &Identity, task: &Task) -> String {
     let kind = match task {
         Task::Change(permit) if permit.terms.mode == Mode::Heal => "heals",
         Task::Change(_) => "applies",
         Task::Read { purpose: Purpose::CheckDrift, .. } => "scans",
+        Task::Read { purpose: Purpose::Survey, .. } => "surveys",
         Task::Read { .. } => "plans",
     };
     format!("{kind}/{}/{}", identity.account(), identity.region())

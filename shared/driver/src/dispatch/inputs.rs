@@ -1,5 +1,7 @@
 //! The values that an instance takes from outside its sources, and the digest over both. Pure.
 
+use std::collections::BTreeSet;
+
 use stackhook_domain::digest::{Digest, Hasher};
 use stackhook_domain::ids::{InstanceId, Repo, Sha};
 use stackhook_domain::reference::{Reference, Supplied, Values};
@@ -15,6 +17,17 @@ pub(super) fn values(
     request: Option<u64>,
     output: impl Fn(&Instance, &str) -> Supplied,
 ) -> Values {
+    supplied(workspace, &instance.references, commit, request, output)
+}
+
+/// Like [`values`], for any `references`.
+pub(super) fn supplied(
+    workspace: &Workspace,
+    references: &BTreeSet<Reference>,
+    commit: &Sha,
+    request: Option<u64>,
+    output: impl Fn(&Instance, &str) -> Supplied,
+) -> Values {
     let supply = |reference: &Reference| match reference {
         Reference::Output { instance, key } => Some(
             workspace.get(instance).map_or(Supplied::Unknown, |upstream| output(upstream, key)),
@@ -25,7 +38,7 @@ pub(super) fn values(
         }
         _ => None,
     };
-    Values(instance.references.iter().filter_map(|r| Some((r.clone(), supply(r)?))).collect())
+    Values(references.iter().filter_map(|r| Some((r.clone(), supply(r)?))).collect())
 }
 
 /// Stored values with today's outputs. An output that is gone keeps its stored value.

@@ -11,6 +11,7 @@ mod conversation;
 mod crew;
 #[cfg(test)]
 mod fixtures;
+mod fleet;
 mod holds;
 pub(crate) mod inputs;
 pub(crate) mod ledger;

@@ -46,7 +46,9 @@ pub(super) async fn publish(cx: &Context<'_>, head: &Sha, workspace: &Workspace)
         published.former.take_if(|(commit, _)| commit != head);
         if published.book != book {
             let former = std::mem::replace(&mut published.book, book.clone());
-            published.former = former.map(|former| (head.clone(), former));
+            // Its targets can change under one head, which still answers to what that replaced.
+            let former = former.map(|former| (head.clone(), former));
+            published.former = published.former.take().or(former);
         }
     };
     update(cx.platform, &names::policies(cx.repo()), change).await

@@ -139,6 +139,7 @@ async fn pass_on(cx: &Context<'_>, activity: &Activity) -> Result<()> {
     Ok(())
 }
 
+/// It also has the branches list their targets again.
 async fn moved_branches(cx: &Context<'_>) -> Result<Vec<Message>> {
     let (platform, repo) = (cx.platform, cx.repo());
     let default = cx.forge.default_branch(repo).await?;
@@ -147,8 +148,11 @@ async fn moved_branches(cx: &Context<'_>) -> Result<Vec<Message>> {
     let mut hints = Vec::new();
     for branch in followed {
         let Some(commit) = cx.forge.branch_head(repo, &branch).await? else { continue };
-        let known =
-            peek::<Branch>(platform, &RunId::Branch(repo.clone(), branch.clone()).key()).await?;
+        let key = RunId::Branch(repo.clone(), branch.clone()).key();
+        let known = peek::<Branch>(platform, &key).await?;
+        if known.as_ref().is_some_and(Branch::discovers) {
+            notify::<Branch>(platform, &key, branch::Notice::Relist).await?;
+        }
         if known.is_none_or(|known| known.head.as_ref() != Some(&commit)) {
             hints.push(Message::Push { repo: repo.clone(), branch, commit, pusher: None });
         }

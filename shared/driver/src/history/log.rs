@@ -181,9 +181,9 @@ fn ended(ending: Option<Ending>) -> LogState {
         Some(Ending::Failed { cause, .. } | Ending::Unhealthy { cause, .. }) => {
             LogState::Ended(Verdict::Failed, Some(cause))
         }
-        Some(Ending::Planned(_) | Ending::Checked(_) | Ending::Applied { .. }) => {
-            LogState::Ended(Verdict::Succeeded, None)
-        }
+        Some(
+            Ending::Planned(_) | Ending::Checked(_) | Ending::Surveyed(_) | Ending::Applied { .. },
+        ) => LogState::Ended(Verdict::Succeeded, None),
         Some(Ending::UpToDate) => {
             LogState::Ended(Verdict::Succeeded, Some("It was applied already.".to_owned()))
         }

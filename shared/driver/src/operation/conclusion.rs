@@ -57,6 +57,9 @@ impl Conclusion {
             (_, Outcome::Checked(drift), _) => {
                 (Ending::Checked(drift), Observed::Nothing, Vec::new())
             }
+            (_, Outcome::Surveyed(survey), _) => {
+                (Ending::Surveyed(survey), Observed::Nothing, Vec::new())
+            }
             (_, Outcome::Stopped, _) => (Ending::Stopped, Observed::Nothing, Vec::new()),
             (_, Outcome::Live(_) | Outcome::Deleted { .. }, None) => {
                 (Ending::failed("the engine ended without a plan"), Observed::Nothing, Vec::new())
@@ -192,6 +195,7 @@ impl Conclusion {
                 | Ending::Outdated
                 | Ending::Held(_)
                 | Ending::Deferred(_)
+                | Ending::Surveyed(_)
         ) {
             let account = Account {
                 instance: order.version.instance.clone(),

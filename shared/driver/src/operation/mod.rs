@@ -16,6 +16,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::drift::{Drift, Spared};
+use stackhook_domain::fleet::Survey;
 use stackhook_domain::ids::Identity;
 use stackhook_domain::plan::Plan;
 use stackhook_domain::report::{Gate, Wait};
@@ -178,6 +179,7 @@ pub(crate) enum Signal {
 pub(crate) enum Ending {
     Planned(Plan),
     Checked(Drift),
+    Surveyed(Survey),
     /// The plan was carried out, and its result observed.
     Applied {
         plan: Plan,

@@ -20,7 +20,7 @@ use super::{
 use crate::error::{Error, Result};
 use crate::instance::InstanceRecord;
 use crate::platform::ATTEMPTS;
-use crate::ports::engine::{Desired, Directive, Job, Step};
+use crate::ports::engine::{Desired, Directive, Job, Purpose, Step};
 use crate::ports::store::Written;
 use crate::record::{Leased, Next, Snapshot};
 use crate::{Platform, names};
@@ -31,6 +31,8 @@ const IN_PLACE: Duration = Duration::from_secs(5);
 const STEP_TIME: Duration = Duration::from_secs(60);
 /// A waiter is woken by the one ahead of it. This is for when that message is lost.
 const QUEUE_CHECK: Duration = Duration::from_secs(60);
+/// A commit may be waiting for it.
+const SURVEY_TIME: Duration = Duration::from_secs(10 * 60);
 /// How long past its deadline an operation may take to clean up.
 const GRACE: Duration = Duration::from_secs(5 * 60);
 
@@ -143,6 +145,11 @@ impl<'a> Stint<'a> {
         }
     }
 
+    fn time_limit(&self) -> Duration {
+        let limit = self.worker.settings.operation_timeout;
+        if self.order.purpose() == Purpose::Survey { limit.min(SURVEY_TIME) } else { limit }
+    }
+
     fn fresh_progress(&self) -> Progress {
         Progress {
             began: Some(self.platform.now()),
@@ -150,7 +157,7 @@ impl<'a> Stint<'a> {
             engine: None,
             memo: None,
             managed: false,
-            deadline: self.platform.now() + self.worker.settings.operation_timeout,
+            deadline: self.platform.now() + self.time_limit(),
             note: None,
             waits: 0,
             waited: None,
@@ -308,7 +315,7 @@ impl<'a> Stint<'a> {
     /// Turns the operation around if it was stopped or is late. Gives an ending if it is too late
     /// even for that.
     fn heed_signal_and_deadline(&mut self) -> Option<Ending> {
-        let (now, limit) = (self.platform.now(), self.worker.settings.operation_timeout);
+        let (now, limit) = (self.platform.now(), self.time_limit());
         let signal = self.work()?.signal;
         let progress = self.progress()?;
         let late = |consequence: &str| {

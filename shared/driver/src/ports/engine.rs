@@ -13,6 +13,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use stackhook_domain::drift::Drift;
+use stackhook_domain::fleet::Survey;
 use stackhook_domain::ids::{Identity, InstanceId, Repo};
 use stackhook_domain::plan::{Outputs, Plan};
 use stackhook_domain::reference::Values;
@@ -37,6 +38,8 @@ pub enum Purpose {
     Delete,
     /// Compare the live instance with the job, which is what was applied. Plan role.
     CheckDrift,
+    /// List targets, or measure a cluster. The job's spec is a probe's. Plan role.
+    Survey,
 }
 
 /// What a plan or an apply compares the desired instance with.
@@ -159,6 +162,8 @@ pub enum Outcome {
     },
     /// The drift check's result.
     Checked(Drift),
+    /// The answer to a probe.
+    Surveyed(Survey),
     /// It obeyed [`Directive::Stop`].
     Stopped,
     /// It cannot succeed until someone changes something.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use stackhook_aws::{Fault, Versions};
 use stackhook_domain::drift::{Change, Drift, Drifted};
+use stackhook_domain::fleet::Survey;
 use stackhook_domain::report::{log_link, with_log};
 use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::engine::{self, Directive, Job, Live, Opaque, Outcome, Retry, Step};
@@ -49,6 +50,7 @@ impl Jobs {
             engine::Purpose::Apply => Purpose::Apply,
             engine::Purpose::Delete => Purpose::Delete,
             engine::Purpose::CheckDrift => Purpose::CheckDrift,
+            engine::Purpose::Survey => Purpose::Survey,
         };
         let operation = Operation { jobs: self, job, purpose, mailbox: self.mailbox(job.token) };
         let stepped = match (state.map(State::decode).transpose(), directive) {
@@ -266,11 +268,12 @@ impl Operation<'_> {
             (Ending::Checked(drift), Purpose::CheckDrift) => {
                 Outcome::Checked(self.with_changed_values(drift, &versions))
             }
+            (Ending::Measured(room), Purpose::Survey) => Outcome::Surveyed(Survey::Room(room)),
             (Ending::Stopped, _) if told == Some(Verdict::Stop) => Outcome::Stopped,
             (Ending::Stopped, _) => {
                 return failed(format!("The build {run} was stopped from outside stackhook."));
             }
-            (Ending::Applied(_) | Ending::Checked(_), _) => {
+            (Ending::Applied(_) | Ending::Checked(_) | Ending::Measured(_), _) => {
                 return failed("The job reported an end that is not that of its order.".to_owned());
             }
         })

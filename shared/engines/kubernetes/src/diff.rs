@@ -198,7 +198,7 @@ pub(crate) fn same(path: &str, wanted: &Json, live: &Json) -> bool {
             && amounts().is_some_and(|(a, b)| (a - b).abs() <= a.abs() * 1e-12))
 }
 
-fn quantity(value: &Json) -> Option<f64> {
+pub(crate) fn quantity(value: &Json) -> Option<f64> {
     const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
     const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 

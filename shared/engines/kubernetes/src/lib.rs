@@ -2,6 +2,7 @@
 //! does. The job binary talks to the cluster.
 
 pub mod annotations;
+pub mod capacity;
 pub mod diff;
 pub mod document;
 mod fields;

@@ -22,6 +22,8 @@ pub enum Purpose {
     Delete,
     /// Compare the live instance with the order, which is what was applied.
     CheckDrift,
+    /// Measure what the target's cluster has free. The order has no settings and no sources.
+    Survey,
 }
 
 impl Purpose {

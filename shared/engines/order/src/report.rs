@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stackhook_domain::drift::Drift;
+use stackhook_domain::fleet::Room;
 use stackhook_domain::plan::{Outputs, Plan};
 
 use crate::Document;
@@ -36,6 +37,8 @@ pub enum Ending {
     Applied(Applied),
     /// The drift check's result.
     Checked(Drift),
+    /// What the cluster has free.
+    Measured(Room),
     /// It obeyed [`Verdict::Stop`](crate::Verdict::Stop).
     Stopped,
     /// What happened, where, and what to do.

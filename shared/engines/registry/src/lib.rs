@@ -10,6 +10,7 @@ use stackhook_driver::ports::engine::Engine;
 use stackhook_driver::ports::monitor::Monitor;
 use stackhook_ec2::{Ec2, Ec2Model};
 use stackhook_ecs::{Ecs, EcsModel};
+use stackhook_fleet::Discovery;
 use stackhook_jobs::Jobs;
 pub use stackhook_jobs::Settings as JobSettings;
 use stackhook_kubernetes::KubernetesModel;
@@ -52,6 +53,7 @@ pub fn all_engines(own: &SdkConfig, settings: Settings, jobs: JobSettings) -> Ve
 fn in_process(access: Arc<Access>) -> Vec<Box<dyn Engine>> {
     vec![
         Box::new(CloudFormation::new(Arc::clone(&access))),
+        Box::new(Discovery::new(Arc::clone(&access))),
         Box::new(Ec2::new(Arc::clone(&access))),
         Box::new(Ecs::new(access)),
     ]

@@ -16,7 +16,10 @@ impl Run<'_> {
         }
         let entries = state.ordered().into_iter();
         let news = entries.filter_map(|(identity, entry)| self.news_of(state, identity, entry));
-        let news = self.news_of_errors(state).into_iter().chain(news).collect();
+        let unlisted = state.discovery_failures(false).into_iter().map(|detail| {
+            Notification::new(Matter::Failure, self.cx.repo(), None, None, &detail, self.cx.now())
+        });
+        let news = self.news_of_errors(state).into_iter().chain(unlisted).chain(news).collect();
         state.told.tell(self.cx.platform, self.cx.repo(), news).await
     }
 

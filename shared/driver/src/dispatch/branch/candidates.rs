@@ -11,7 +11,8 @@ use stackhook_domain::workspace::{Input, Instance, Workspace};
 
 use super::Branch;
 use super::entry::{Cause, Consent, Entry, Goal, Intent, State};
-use crate::dispatch::charter::Charter;
+use super::fleet::Twins;
+use crate::dispatch::charter::{Charter, has_moved};
 use crate::dispatch::ledger::{Ledger, Line, upstreams};
 
 /// Removals come after all that stays.
@@ -29,6 +30,10 @@ pub(super) struct Move<'a> {
     pub head: &'a Sha,
     /// The new head's, and those of the invalid heads before it.
     pub generations: RangeInclusive<u64>,
+    /// False if the head is the same, and only what it is read with differs.
+    pub is_commit: bool,
+    /// Whether a listing has changed the targets, and so may be why an instance is gone.
+    pub was_relisted: bool,
     pub now: Timestamp,
 }
 
@@ -41,6 +46,10 @@ impl Move<'_> {
             .iter()
             .filter_map(key)
             .any(|key| key.is_empty() || key.starts_with('/'))
+    }
+
+    fn rules_of_removed(&self, id: &InstanceId) -> Rules {
+        Charter::rules_of_removed(self.workspace, id, self.charters.first().copied(), self.charters)
     }
 
     /// Those of an instance's inputs, old and new, that differ. All, if that cannot be told.
@@ -65,6 +74,7 @@ impl Branch {
         let tracks = step.charters.iter().any(|charter| charter.asks_for_approvals())
             || self.basis.as_ref().is_some_and(|basis| basis.charter.asks_for_approvals());
         let mut reached = BTreeMap::<&InstanceId, BTreeSet<Input>>::new();
+        let twins = Twins::of(self, step);
         let ours =
             step.workspace.instances().iter().filter(|i| step.after.0.contains_key(&i.identity));
         for (position, instance) in ours.enumerate() {
@@ -80,10 +90,18 @@ impl Branch {
             };
             if differs || inherited.peek().is_some() {
                 let mut inputs: BTreeSet<_> = inherited.flatten().cloned().collect();
-                if differs && tracks {
-                    inputs.extend(step.changed_inputs(identity, &instance.id));
+                let twin = twins.find(instance).filter(|_| former.is_none());
+                match twin {
+                    Some((_, debt)) => inputs.extend(debt.inputs.iter().cloned()),
+                    None if differs && tracks => {
+                        inputs.extend(step.changed_inputs(identity, &instance.id))
+                    }
+                    None => {}
                 }
                 self.change(identity, &instance.id, rules(), &inputs, differs, step);
+                if let Some((twin, debt)) = twin {
+                    self.share_debt(identity, twin, debt);
+                }
                 reached.insert(&instance.id, inputs);
             } else if let Some(entry) = self.entries.get_mut(identity) {
                 entry.rules =
@@ -110,7 +128,22 @@ impl Branch {
             let first = dependents.get(identity).cloned().unwrap_or_default();
             self.take_out(identity, line, first, tracks, step);
         }
+        self.welcome_back(step);
         !reached.is_empty() || !gone.is_empty()
+    }
+
+    /// What a target has kept while it was not listed, and is not wanted there now, can be deleted
+    /// again.
+    fn welcome_back(&mut self, step: &Move<'_>) {
+        for entry in self.entries.values_mut() {
+            let id = &entry.instance;
+            if entry.goal == Goal::Unlisted && step.workspace.targets.contains_key(id.target()) {
+                entry.rules.removed = step.rules_of_removed(id).removed;
+                entry.first = step.workspace.movable_copies(id.stack()).to_vec();
+                (entry.goal, entry.state) = (Goal::Absent { vanished: true }, State::Undecided);
+                entry.consent = Consent::None;
+            }
+        }
     }
 
     fn take_out(
@@ -135,19 +168,31 @@ impl Branch {
             {
                 Goal::Elsewhere
             }
-            None => Goal::Absent { vanished: step.has_emptied(id) },
+            None if step
+                .charters
+                .first()
+                .is_some_and(|it| it.has_lost(id.target(), step.workspace)) =>
+            {
+                Goal::Unlisted
+            }
+            None => Goal::Absent { vanished: step.was_relisted || step.has_emptied(id) },
         };
-        let own = Charter::rules_of_removed(step.workspace, id, step.charters.first().copied());
-        let rules = step
-            .charters
-            .iter()
-            .fold(own, |rules, charter| rules.strictest(&charter.rules_for(id)));
+        let rules = step.rules_of_removed(id);
+        let removed = rules.removed;
         let inputs = if tracks { step.changed_inputs(identity, id) } else { BTreeSet::new() };
         // Under a new physical name, the new one is made before the old one goes.
         first.extend(step.workspace.get(id).map(|successor| successor.identity.clone()));
-        first.retain(|other| other != identity);
+        // And so is the copy that a placed stack has moved to.
+        let copies = step.workspace.movable_copies(id.stack());
+        first.extend(copies.iter().filter(|_| step.workspace.get(id).is_none()).cloned());
+        // Giving it up changes nothing, so there is nothing to wait for.
+        first.retain(|other| other != identity && goal != Goal::Unlisted);
         let entry = self.change(identity, id, rules, &inputs, true, step);
         (entry.goal, entry.first, entry.position) = (goal, first, AFTER_ALL);
+        // What it had while it was to stay says `keep` by default.
+        if has_moved(step.workspace, id) {
+            entry.rules.removed = removed;
+        }
     }
 
     /// Notes that `step` changes an instance, or with `own` false only an upstream of it.

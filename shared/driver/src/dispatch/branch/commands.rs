@@ -40,7 +40,8 @@ impl Run<'_> {
         }
         state.listener.due = false;
         // A command may be about a merge that the head does not show yet.
-        if state.instructions.is_empty() || state.lagging > 0 {
+        let lags = state.lagging > 0 || (state.uncharted.is_some() && !state.arrivals.is_empty());
+        if state.instructions.is_empty() || lags {
             return Ok(false);
         }
         while let Some(instruction) = state.instructions.first().cloned() {

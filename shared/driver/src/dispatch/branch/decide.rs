@@ -96,7 +96,7 @@ impl Run<'_> {
         basis: &Basis,
         timers: &mut Timers,
     ) -> Result<Option<std::sync::Arc<Workspace>>> {
-        let workspace = self.workspace_if_readable(&basis.commit).await?;
+        let workspace = self.workspace_of(basis).await?;
         if workspace.is_none() {
             (state.head, state.look) = (None, true);
             timers.at(look_again(self.cx.now(), state.moved));
@@ -130,7 +130,7 @@ impl Run<'_> {
                 let need = self.need(&identity, entry, setting, &records);
                 let gate = match need {
                     Need::Nothing | Need::Rest(_) => None,
-                    Need::Disown => entry.vanished().then_some(Gate::Vanished),
+                    Need::Disown => entry.removal_gate(),
                     Need::Work(..) => keeper.gate(self, state, setting.workspace, entry).await?,
                 };
                 let (asked, next) = match need {
@@ -375,7 +375,13 @@ impl Entry {
         }
     }
 
-    pub(super) fn vanished(&self) -> bool {
-        self.goal == Goal::Absent { vanished: true } && self.consent == Consent::None
+    /// What a removal that nobody has surely asked for waits at.
+    pub(super) fn removal_gate(&self) -> Option<Gate> {
+        match self.goal {
+            _ if self.consent != Consent::None => None,
+            Goal::Absent { vanished: true } => Some(Gate::Vanished),
+            Goal::Unlisted => Some(Gate::Unlisted),
+            _ => None,
+        }
     }
 }

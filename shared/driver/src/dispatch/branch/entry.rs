@@ -99,11 +99,13 @@ pub(super) enum Goal {
     Present,
     /// It left the config.
     Absent {
-        /// Whether its whole `for_each` did, or its selector matches nothing.
+        /// Whether its whole `for_each` did, its selector matches nothing, or a listing caused it.
         vanished: bool,
     },
     /// It is still in the config, under a target that is not the branch's and has another name.
     Elsewhere,
+    /// Its target was discovered, and is no longer listed. It is never deleted.
+    Unlisted,
 }
 
 /// What has happened to it in Git since it was last live.

@@ -79,7 +79,7 @@ impl Run<'_> {
     ) -> Result<Judged<Answer>> {
         let Instruction { cue, user, command } = instruction;
         let workspace = match &state.basis {
-            Some(basis) => self.workspace_if_readable(&basis.commit).await?,
+            Some(basis) => self.workspace_of(basis).await?,
             None => None,
         };
         let Some(workspace) = workspace else { return Ok(Err(Refusal::Broken)) };

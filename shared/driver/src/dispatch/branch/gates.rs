@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::Vacant;
 use std::sync::Arc;
 
+use stackhook_domain::fleet::Fleet;
 use stackhook_domain::report::{Gate, Stage, Wait};
 use stackhook_domain::rules::{ApplyWhen, Freezes};
 use stackhook_domain::workspace::{Input, Workspace};
@@ -57,8 +58,8 @@ impl Gatekeeper {
             && !self.is_approved(run, state, workspace, entry, needed).await?
         {
             Ok(Some(Gate::Approvals(needed)))
-        } else if entry.vanished() {
-            Ok(Some(Gate::Vanished))
+        } else if let Some(gate) = entry.removal_gate() {
+            Ok(Some(gate))
         } else {
             let manual = entry.rules.apply == ApplyWhen::Manual && entry.consent == Consent::None;
             Ok(manual.then_some(Gate::Manual).or_else(|| entry.wave_gate()))
@@ -153,7 +154,9 @@ async fn voucher(run: &Run<'_>, audience: &Audience) -> Result<Option<Voucher>> 
         },
         (None, None) => None,
     };
-    let Some(head) = run.workspace_if_readable(&merged.head).await? else { return Ok(None) };
+    let Some(head) = run.workspace_if_readable(&merged.head, &Fleet::default()).await? else {
+        return Ok(None);
+    };
     let base = match &merge_base {
         Some(commit) => match cx.library.at(cx.repo(), commit).await {
             Ok(Reading::Workspace(base)) => Some(base),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stackhook_domain::digest::Digest;
+use stackhook_domain::fleet::Fleet;
 use stackhook_domain::ids::Sha;
 use stackhook_domain::problem::Problem;
 use stackhook_domain::workspace::Workspace;
@@ -12,6 +13,7 @@ use super::candidates::Move;
 use super::{Announced, Basis, Branch, Landed, Run, charter, config_deleted};
 use crate::dispatch::charter::Charter;
 use crate::dispatch::context::Timers;
+use crate::dispatch::fleet::Charted;
 use crate::dispatch::ledger::Ledger;
 use crate::dispatch::library::Reading;
 use crate::dispatch::policies;
@@ -47,28 +49,36 @@ impl Run<'_> {
         };
         let Some(head) = head else {
             state.announced.clear();
+            state.end_survey();
             state.look = false;
             return Ok(());
         };
         let granted = authority.as_ref().map(|charter| encode("a charter", charter)).transpose()?;
         let granted = granted.map(Digest::of);
-        if state.head.as_ref() != Some(&head) || state.authority != granted {
-            self.move_to(state, &head, authority).await?;
+        let has_moved = state.head.as_ref() != Some(&head) || state.authority != granted;
+        if has_moved || state.surveyed || state.uncharted.is_some() {
+            if !self.move_to(state, &head, authority, has_moved).await? {
+                state.await_survey(&head);
+                return Ok(());
+            }
             state.authority = granted;
         }
+        state.end_survey();
         self.place_announced(state, &head).await?;
-        state.look = !state.announced.is_empty();
+        state.look = !state.announced.is_empty() || state.surveyed;
         timers.at(state.look.then(|| cx.now() + Duration::from_secs(1)));
         Ok(())
     }
 
     /// It reads first and changes the state last, so that a failure changes nothing.
+    /// False if it has to wait for surveys.
     async fn move_to(
         &self,
         state: &mut Branch,
         head: &Sha,
         authority: Option<Charter>,
-    ) -> Result<()> {
+        has_moved: bool,
+    ) -> Result<bool> {
         let cx = &self.cx;
         let is_new = state.head.as_ref() != Some(head);
         let merged = async {
@@ -78,8 +88,15 @@ impl Run<'_> {
                 Ok(None)
             }
         };
-        let (reading, merged) = futures::join!(cx.library.at(cx.repo(), head), merged);
+        let fleet = state.basis.as_ref().map(|basis| basis.fleet.clone()).unwrap_or_default();
+        let is_commit = state.basis.as_ref().is_none_or(|basis| basis.commit != *head);
+        let (reading, merged) =
+            futures::join!(cx.library.merged(cx.repo(), [head; 3], &fleet), merged);
         let (reading, merged) = (reading?, merged?.filter(|number| !state.merged.contains(number)));
+        let charted =
+            self.chart(state, head, authority.as_ref(), Charted { reading, fleet }, merged);
+        let Some(Charted { reading, fleet }) = charted.await? else { return Ok(false) };
+        let (mut rebased, mut is_behind) = (false, false);
         let broken = match reading {
             Reading::NoConfig if state.basis.is_some() => vec![config_deleted()],
             Reading::NoConfig => Vec::new(),
@@ -87,21 +104,32 @@ impl Run<'_> {
                 problems.into_iter().filter(Problem::is_error).take(PROBLEMS_KEPT).collect()
             }
             Reading::Workspace(workspace) => {
-                self.rebase(state, head, &workspace, authority.as_ref(), is_new).await?;
+                is_behind = is_commit && state.is_behind(&fleet);
+                rebased = has_moved
+                    || is_commit
+                    || state.basis.as_ref().is_none_or(|basis| basis.fleet != fleet);
+                if rebased {
+                    self.rebase(state, head, (&workspace, fleet), authority.as_ref(), is_new)
+                        .await?;
+                }
                 Vec::new()
             }
         };
+        state.surveyed = is_behind;
+        if !has_moved && !rebased && state.broken == broken {
+            return Ok(true);
+        }
         if state.broken != broken {
             state.pushed = Topics::everything();
         }
         let now = cx.now();
         state.generation += 1;
         (state.head, state.broken, state.moved) = (Some(head.clone()), broken, now);
-        state.expected = merged.map(|number| (number, now + HANDOVER_PATIENCE));
         if is_new {
+            state.expected = merged.map(|number| (number, now + HANDOVER_PATIENCE));
             state.land(head, None);
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Makes `workspace` the basis, and what differs from the last one due.
@@ -109,7 +137,7 @@ impl Run<'_> {
         &self,
         state: &mut Branch,
         head: &Sha,
-        workspace: &Workspace,
+        (workspace, fleet): (&Workspace, Fleet),
         authority: Option<&Charter>,
         is_new: bool,
     ) -> Result<()> {
@@ -129,9 +157,15 @@ impl Run<'_> {
         let charters: Vec<_> = old_charter.iter().chain(authority).collect();
         let needs_approvals =
             charters.iter().copied().chain([&charter]).any(Charter::asks_for_approvals);
-        let previous = state.basis.as_ref().map(|basis| basis.commit.clone());
-        let old_workspace = match previous.as_ref().filter(|_| needs_approvals) {
-            Some(commit) => self.workspace_if_readable(commit).await?,
+        let old = state.basis.as_ref();
+        let is_commit = is_new || old.is_none_or(|old| old.commit != *head);
+        let was_relisted = old.is_some_and(|old| fleet.was_relisted_since(&old.fleet));
+        let previous =
+            old.and_then(
+                |old| if is_commit { Some(old.commit.clone()) } else { old.previous.clone() },
+            );
+        let old_workspace = match old.filter(|_| needs_approvals) {
+            Some(old) => self.workspace_of(old).await?,
             None => None,
         };
         if authority.is_none() {
@@ -152,7 +186,7 @@ impl Run<'_> {
         let old_workspace = old_workspace.as_deref();
         let (commit, now, generation) = (head.clone(), cx.now(), state.generation + 1);
         let first = state.basis.as_ref().map_or(0, |basis| basis.generation + 1);
-        let basis = Basis { commit, generation, previous, ledger: stowed, charter, targets };
+        let basis = Basis { commit, generation, previous, ledger: stowed, charter, targets, fleet };
         let retired = state.basis.replace(basis);
         state
             .retired
@@ -165,6 +199,8 @@ impl Run<'_> {
             charters: &charters,
             head,
             generations: first..=generation,
+            is_commit,
+            was_relisted,
             now,
         };
         if !state.take_in(&change) && is_new {
@@ -173,12 +209,17 @@ impl Run<'_> {
         Ok(())
     }
 
+    pub(super) async fn workspace_of(&self, basis: &Basis) -> Result<Option<Arc<Workspace>>> {
+        self.workspace_if_readable(&basis.commit, &basis.fleet).await
+    }
+
     /// A commit that a force push has dropped may be gone from the forge.
     pub(super) async fn workspace_if_readable(
         &self,
         commit: &Sha,
+        fleet: &Fleet,
     ) -> Result<Option<Arc<Workspace>>> {
-        match self.cx.library.at(self.cx.repo(), commit).await {
+        match self.cx.library.merged(self.cx.repo(), [commit; 3], fleet).await {
             Err(Error::Forge(ForgeError::NotFound(_) | ForgeError::Rejected(_))) => Ok(None),
             reading => Ok(reading?.workspace()),
         }
@@ -211,6 +252,20 @@ impl Run<'_> {
 }
 
 impl Branch {
+    /// Their answers have it look again.
+    fn await_survey(&mut self, head: &Sha) {
+        self.end_survey();
+        self.uncharted = Some(head.clone()).filter(|_| self.head.as_ref() != Some(head));
+        self.look = false;
+    }
+
+    /// The head that was waited for may be gone again, and its status then ends with this one's.
+    fn end_survey(&mut self) {
+        if let Some(head) = self.uncharted.take().and(self.head.as_ref()) {
+            self.statuses.open(head);
+        }
+    }
+
     /// Notes that `commit` has come onto the branch, and gives it a status.
     pub(super) fn land(&mut self, commit: &Sha, pusher: Option<String>) {
         self.recent.push_back(Landed {

@@ -69,7 +69,8 @@ impl Run<'_> {
         timers: &mut Timers,
     ) -> Result<()> {
         let mut waiting = 0;
-        while let Some(arrival) = state.arrivals.get(waiting) {
+        while let Some(arrival) = state.arrivals.get(waiting).filter(|_| state.uncharted.is_none())
+        {
             let handover = arrival.load(self.cx.platform).await?;
             if self.receive(state, handover, timers).await? {
                 state.arrivals.remove(waiting);

@@ -6,6 +6,7 @@ mod commands;
 mod decide;
 mod entry;
 mod errands;
+mod fleet;
 mod gates;
 mod look;
 mod merges;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
+use stackhook_domain::fleet::Fleet;
 use stackhook_domain::ids::{Identity, Repo, Sha};
 use stackhook_domain::problem::{Location, Problem};
 use stackhook_domain::time::Timestamp;
@@ -39,6 +41,7 @@ use super::charter::Charter;
 use super::context::{Context, Timers};
 use super::conversation::{Cue, Instruction, Listener, Replies};
 use super::crew::Crew;
+use super::fleet::Surveys;
 use super::ledger::Ledger;
 use super::statuses::Statuses;
 use super::watch::Topics;
@@ -114,6 +117,20 @@ pub(crate) struct Branch {
     /// How operators' latest errands ended, by ticket.
     #[serde(default)]
     pub receipts: VecDeque<(u64, Receipt)>,
+    #[serde(default, skip_serializing_if = "Surveys::is_empty")]
+    pub surveys: Surveys,
+    /// Whether they have found something that the basis does not rest on yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    surveyed: bool,
+    /// Whether it is time to list again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    relist: bool,
+    /// A newer head, which waits for them. Until then the run goes on as if it did not know of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    uncharted: Option<Sha>,
+    /// The errors that the latest listings would give the basis.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rejected: Vec<Problem>,
     failures: u32,
 }
 
@@ -139,6 +156,9 @@ pub(crate) struct Basis {
     pub charter: Charter,
     /// The targets that follow the branch.
     targets: BTreeSet<String>,
+    /// What the commit is read with.
+    #[serde(default, skip_serializing_if = "Fleet::is_empty")]
+    pub fleet: Fleet,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -174,6 +194,8 @@ pub(crate) enum Notice {
         issue: u64,
     },
     Errand(Stowed<Errand>),
+    /// List the targets again.
+    Relist,
 }
 
 impl Record for Branch {
@@ -203,6 +225,10 @@ impl Record for Branch {
             Notice::Errand(errand) => self.errands.push(errand),
             Notice::Comment { issue } if self.issue.id == Some(issue) => self.listener.due = true,
             Notice::Comment { .. } => return,
+            Notice::Relist => {
+                self.relist = true;
+                return;
+            }
         }
         self.look = true;
     }
@@ -238,7 +264,9 @@ impl Stepper for Run<'_> {
             }
             state.conclude(&identity, ending);
         }
+        self.survey(state).await?;
         self.look(state, &mut timers).await?;
+        state.surveys.assign(cx).await?;
         self.receive_merges(state, &mut timers).await?;
         self.recheck(state, &mut timers).await?;
         self.undo_unhealthy(state, &mut timers).await?;
@@ -253,11 +281,12 @@ impl Stepper for Run<'_> {
         }
         let state = &mut record.state;
         state.crew.launch(cx).await?;
+        state.surveys.launch(cx).await?;
         self.publish(state, &mut timers).await?;
         self.tidy(state).await?;
         self.announce(state).await?;
         state.deferrals().for_each(|wait| timers.await_end_of(wait, cx.now()));
-        timers.expect_message(!state.crew.is_idle());
+        timers.expect_message(!state.crew.is_idle() || !state.surveys.is_idle());
         let in_use = state.basis.is_some() || !state.broken.is_empty();
         Ok(timers.next(cx.now(), if in_use { Next::Idle } else { Next::Over(KEPT) }))
     }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use stackhook_domain::digest::Digest;
+use stackhook_domain::fleet::Choices;
 use stackhook_domain::ids::{Identity, Thread};
+use stackhook_domain::report::text::one_line;
 use stackhook_domain::report::{self, Report, Row, Stage, Standing, Subject, Summary};
 
 use super::entry::Entry;
@@ -15,6 +17,7 @@ use crate::dispatch::statuses::{Address, Verdict};
 use crate::dispatch::watch::{self, Topics};
 use crate::error::Result;
 use crate::names;
+use crate::ports::forge::State as Check;
 use crate::record::Stowed;
 
 /// How long a merge gets to claim its instances, before an issue is opened for them.
@@ -26,11 +29,18 @@ impl Run<'_> {
     pub(super) fn prepare_reports(&self, state: &mut Branch) -> bool {
         self.report_errands(state);
         state.record_results();
-        if let Some(head) = state.head.clone() {
+        if let Some(head) = &state.uncharted {
+            state.statuses.open(head);
+            state.statuses.set(head, &Verdict::new(Check::Pending, "Looking at the targets"));
+        } else if let Some(head) = state.head.clone() {
+            let unlisted = state.discovery_failures(true).into_iter().next();
             let verdict = match state.expected {
                 _ if !state.broken.is_empty() => Some(Verdict::broken(&state.broken)),
                 // The request's comment is to show the result before the status does.
                 Some(_) => None,
+                None if unlisted.is_some() && state.entries.values().all(Entry::is_live) => {
+                    unlisted.map(|cause| Verdict::new(Check::Failure, one_line(&cause)))
+                }
                 // What the status sums up has been forgotten since.
                 None if state.entries.values().all(Entry::is_live)
                     && state.statuses.has_succeeded(&head) =>
@@ -45,6 +55,7 @@ impl Run<'_> {
         state.issue_open |= opens_issue;
         opens_issue
             || state.crew.has_news()
+            || state.surveys.has_orders()
             || !state.replies.is_empty()
             || !state.neighbours.is_empty()
             || !state.retired.is_empty()
@@ -91,6 +102,7 @@ impl Run<'_> {
         else {
             return Ok(());
         };
+        let choices = &state.choices(&rows);
         let Some(audience) = state.audiences.get_mut(&number) else { return Ok(()) };
         let (cx, place, merged) =
             (&self.cx, Place::Comment { request: number }, &mut audience.merged);
@@ -103,6 +115,7 @@ impl Run<'_> {
             branch: &self.name,
             rows: &rows,
             warnings: &[],
+            choices,
             voice: cx.voice(),
         };
         let moving =
@@ -150,6 +163,7 @@ impl Run<'_> {
             return Ok(());
         }
         state.listener.start(cx.now());
+        let choices = &state.choices(&rows);
         let report = Report {
             review: None,
             marker: &marker,
@@ -158,6 +172,7 @@ impl Run<'_> {
             branch: &self.name,
             rows: &rows,
             warnings: &[],
+            choices,
             voice: cx.voice(),
         };
         let posted = if rows.is_empty() {
@@ -203,7 +218,7 @@ impl Run<'_> {
             state.forget_live();
         }
         if let Some(basis) = state.basis.as_ref().filter(|_| !news.is_empty() && resting)
-            && let Some(workspace) = self.workspace_if_readable(&basis.commit).await?
+            && let Some(workspace) = self.workspace_of(basis).await?
         {
             cx.library.repack(cx.repo(), &basis.commit, &workspace).await?;
         }
@@ -214,6 +229,16 @@ impl Run<'_> {
 impl Branch {
     pub(super) fn has_audience(&self, identity: &Identity) -> bool {
         self.audiences.values().any(|audience| audience.open.contains_key(identity))
+    }
+
+    /// The choices for the stacks in `rows`.
+    fn choices(&self, rows: &[Row]) -> Choices {
+        let choice = |row: &Row| {
+            let (stack, choice) =
+                self.basis.as_ref()?.fleet.choices.get_key_value(row.instance.stack())?;
+            Some((stack.clone(), choice.clone()))
+        };
+        rows.iter().filter_map(choice).collect()
     }
 
     /// Whether something needs a person, or waits for long, and no request shows it.

@@ -41,7 +41,9 @@ impl Branch {
         let mut turns = Turns { waves: Waves::default(), rolled_back: Waves::default() };
         for (identity, entry) in &self.entries {
             let (Some(wave), id) = (entry.wave.as_ref(), &entry.instance) else { continue };
-            if entry.goal == Goal::Present {
+            // A canary that vanishes before it is live has proved nothing.
+            let has_vanished = entry.removal_gate().is_some() && entry.first.is_empty();
+            if entry.goal == Goal::Present || has_vanished {
                 turns.waves.add(wave, id, Progress::of(id, &entry.stage(identity, &self.crew)));
             }
             if entry.pin.is_some() {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::{StreamExt as _, TryStreamExt as _, stream};
+use stackhook_domain::fleet::Fleet;
 use stackhook_domain::ids::{Repo, Sha};
 use stackhook_domain::model::{Cache, Model};
 use stackhook_domain::problem::Problem;
@@ -39,6 +40,10 @@ impl Reading {
         if let Self::Workspace(workspace) = self { Some(workspace) } else { None }
     }
 
+    pub(super) fn has_fleet(&self) -> bool {
+        matches!(self, Self::Workspace(workspace) if workspace.has_fleet())
+    }
+
     fn size(&self) -> usize {
         if let Self::Workspace(workspace) = self { workspace.instances().len() } else { 0 }
     }
@@ -64,8 +69,8 @@ struct Memory {
     staged: BTreeSet<(Repo, Sha)>,
 }
 
-/// The commits that a reading is of, and the request whose review environment it has.
-type Subject = (Vec<Sha>, Option<u64>);
+/// The commits that a reading is of, the request whose review environment it has, and its fleet.
+type Subject = (Vec<Sha>, Option<u64>, Fleet);
 
 /// A commit with its tree.
 type Commit = (Sha, Arc<Tree>);
@@ -84,43 +89,44 @@ impl Library {
         self.cache.trim();
     }
 
-    /// The workspace of one commit.
+    /// The workspace of one commit, with no fleet: good for its config, and not for deploying.
     pub(super) async fn at(&self, repo: &Repo, commit: &Sha) -> Result<Reading> {
-        self.read(repo, (vec![commit.clone()], None)).await
+        self.merged(repo, [commit; 3], &Fleet::default()).await
     }
 
     /// The same, with the review environment of the request `number`.
     pub(super) async fn review(&self, repo: &Repo, commit: &Sha, number: u64) -> Result<Reading> {
-        self.read(repo, (vec![commit.clone()], Some(number))).await
+        self.read(repo, (vec![commit.clone()], Some(number), Fleet::default())).await
     }
 
-    /// The workspace that merging `head` into `tip` would give.
+    /// The workspace that merging `head` into `tip` would give, with `fleet`.
     pub(super) async fn merged(
         &self,
         repo: &Repo,
-        base: &Sha,
-        head: &Sha,
-        tip: &Sha,
+        [base, head, tip]: [&Sha; 3],
+        fleet: &Fleet,
     ) -> Result<Reading> {
-        if base == tip {
-            return self.at(repo, head).await;
-        }
-        self.read(repo, (vec![tip.clone(), base.clone(), head.clone()], None)).await
+        let commits = if base == tip {
+            vec![head.clone()]
+        } else {
+            vec![tip.clone(), base.clone(), head.clone()]
+        };
+        self.read(repo, (commits, None, fleet.clone())).await
     }
 
     async fn read(&self, repo: &Repo, subject: Subject) -> Result<Reading> {
         if let Some(reading) = self.recall(repo, &subject) {
             return Ok(reading);
         }
-        let (shas, review) = &subject;
+        let (shas, review, fleet) = &subject;
         let commits = self.commits(repo, shas).await?;
         let resolver = Resolver { models: &self.models, home: &self.home, cache: &self.cache };
         for _ in 0..MAX_ROUNDS {
             let resolved = match commits.as_slice() {
-                [(_, tip), (_, base), (_, head)] => resolver.as_merged(base, head, tip),
+                [(_, tip), (_, base), (_, head)] => resolver.as_merged_in([base, head, tip], fleet),
                 [(_, tree), ..] => match review {
                     Some(number) => resolver.resolve_review(tree, *number),
-                    None => resolver.resolve(tree),
+                    None => resolver.resolve_in(tree, fleet),
                 },
                 [] => Err(Unresolved::NoConfig),
             };

@@ -37,7 +37,10 @@ impl Run<'_> {
             let proposed =
                 state.commits().filter(|_| matches!(state.finding, Finding::Changes { .. }));
             let branch = state.view.as_ref().map(|view| view.branch.as_str());
-            let scope = Scope { branch, proposed: proposed.as_ref() };
+            let scope = Scope {
+                branch,
+                proposed: proposed.as_ref().map(|commits| (commits, &state.fleet)),
+            };
             let vetted = if in_use { vet(cx, thread, &comment, scope).await? } else { None };
             let answered = match vetted {
                 Some(Ok(instruction)) => {
@@ -103,6 +106,17 @@ impl Run<'_> {
             (state.invited, state.look) = (Some(view.head.clone()), true);
             self.look(state, &mut Timers::default()).await?;
         }
+        if !state.surveys.is_empty() || !state.fleet.is_empty() {
+            if state.holds.is_empty() {
+                state.surveys.keep_for(&[]);
+            }
+            state.forget_choices();
+            state.look = true;
+            self.look(state, &mut Timers::default()).await?;
+        }
+        if state.finding == Finding::Surveying {
+            return Ok(Ok(Answer::Surveying));
+        }
         let replanned = state.select(&instruction.command, "plan", |entry| {
             !entry.is_applying() && !matches!(entry.state, State::Barred(_) | State::Unaffected)
         });
@@ -160,6 +174,7 @@ impl Run<'_> {
             entry.state = State::Early(Early::Queued { stage, first, since });
             entry.trail = trail.clone();
         });
+        state.stand_by_choices();
         state.apply_status.open(&view.head);
         state.unfinished.extend(chosen);
         state.last_apply = Some((instruction.cue, 0));
@@ -343,8 +358,10 @@ impl RequestRecord {
         verb: &'static str,
         eligible: impl Fn(&Entry) -> bool,
     ) -> Judged<BTreeSet<Identity>> {
-        if matches!(self.finding, Finding::Broken(_)) {
-            return Err(Refusal::Broken);
+        match self.finding {
+            Finding::Broken(_) => return Err(Refusal::Broken),
+            Finding::Surveying => return Err(Refusal::Surveying),
+            _ => {}
         }
         let candidates = self.entries.iter().map(|pair| (&pair.1.instance, pair));
         let picked = command.pick(candidates).map_err(Refusal::NoSuchStack)?;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use stackhook_domain::fleet::Fleet;
 use stackhook_domain::ids::{Identity, Sha};
 use stackhook_domain::problem::{Location, Problem};
 use stackhook_domain::report::Stage;
@@ -12,6 +13,7 @@ use stackhook_domain::time::Timestamp;
 use stackhook_domain::workspace::{CONFIG_FILE, Instance, Workspace};
 
 use super::entry::{Answer, Cause, Early, Entry, State};
+use super::fleet::Readings;
 use super::{Finding, Life, RequestRecord, Run, View};
 use crate::dispatch::branch;
 use crate::dispatch::charter::Charter;
@@ -44,13 +46,15 @@ struct Sight {
     finding: Finding,
     entries: BTreeMap<Identity, Entry>,
     topics: Topics,
+    /// `None` if it has no entries that rest on one.
+    fleet: Option<Fleet>,
 }
 
 impl Sight {
     fn of(finding: Finding, base_and_tip: Option<(Sha, Sha)>) -> Self {
         let broken = matches!(finding, Finding::Broken(_));
         let topics = if broken { Topics::everything() } else { Topics::default() };
-        Self { base_and_tip, finding, entries: BTreeMap::new(), topics }
+        Self { base_and_tip, finding, entries: BTreeMap::new(), topics, fleet: None }
     }
 }
 
@@ -97,17 +101,22 @@ impl Run<'_> {
         let known = state.commits().map(|[_, tip, _]| tip);
         let invited = state.invited.as_ref() == Some(&request.head);
         let newly_invited = invited && matches!(state.finding, Finding::Uninvited(_));
+        // Targets change with no commit.
+        let is_in_git = state.fleet.is_empty()
+            && state.surveys.is_empty()
+            && state.finding != Finding::Surveying;
         let sight = match tip {
             None => Sight::of(Finding::Silent, None),
             // Nothing moved in Git, but something may have been applied.
-            Some(_) if known == tip && !newly_invited && authority.is_none() => {
+            Some(_) if known == tip && !newly_invited && authority.is_none() && is_in_git => {
                 state.entries.values_mut().for_each(Entry::reconsider);
                 return Ok(());
             }
             Some(tip) => self.compare(state, request, tip, authority).await?,
         };
         let uninvited = request.from_fork && !invited && sight.finding != Finding::Silent;
-        let touches = !sight.entries.is_empty() || matches!(sight.finding, Finding::Broken(_));
+        let touches = !sight.entries.is_empty()
+            || matches!(sight.finding, Finding::Broken(_) | Finding::Surveying);
         let sight = match (&state.finding, uninvited, touches) {
             (_, false, _) => sight,
             (_, true, false) => Sight::of(Finding::Silent, sight.base_and_tip),
@@ -122,7 +131,7 @@ impl Run<'_> {
 
     async fn compare(
         &self,
-        state: &RequestRecord,
+        state: &mut RequestRecord,
         request: &Request,
         tip: Sha,
         authority: Option<Charter>,
@@ -146,8 +155,16 @@ impl Run<'_> {
             }
             merge_base => merge_base?,
         };
-        let merged = cx.library.merged(cx.repo(), &merge_base, &request.head, &tip).await?;
+        let fleet = Fleet::default();
+        let merged =
+            cx.library.merged(cx.repo(), [&merge_base, &request.head, &tip], &fleet).await?;
+        let bare = Readings { at_tip, merged, fleet, warnings: Vec::new() };
+        let readings =
+            self.chart(state, request, (&merge_base, &tip), authority.as_ref(), bare).await?;
         let commits = Some((merge_base, tip));
+        let Some(Readings { at_tip, merged, fleet, warnings: listed }) = readings else {
+            return Ok(Sight::of(Finding::Surveying, commits));
+        };
         let workspace = match merged {
             Reading::NoConfig if in_use => return broken(vec![branch::config_deleted()], commits),
             Reading::NoConfig => return Ok(Sight::of(Finding::Silent, commits)),
@@ -172,7 +189,7 @@ impl Run<'_> {
         }
         let instances = || entries.keys().filter_map(|identity| workspace.by_identity(identity));
         let warnings = workspace.warnings.iter().chain(instances().flat_map(|i| &i.warnings));
-        let warnings: BTreeSet<_> = warnings.collect();
+        let warnings: BTreeSet<_> = warnings.chain(&listed).collect();
         let warnings = warnings.into_iter().take(PROBLEMS_KEPT).cloned().collect();
         let topics = topics(&workspace, &base, &entries);
         Ok(Sight {
@@ -184,6 +201,7 @@ impl Run<'_> {
             },
             entries,
             topics,
+            fleet: Some(fleet),
         })
     }
 
@@ -239,11 +257,8 @@ fn affected(
     let gone =
         base.ledger.0.iter().filter(|(identity, _)| workspace.by_identity(identity).is_none());
     for (identity, line) in gone {
-        let own = Charter::rules_of_removed(workspace, &line.instance, base.charters.last());
-        let rules = base
-            .charters
-            .iter()
-            .fold(own, |rules, c| rules.strictest(&c.rules_for(&line.instance)));
+        let (former, charters) = (base.charters.last(), Vec::from_iter(&base.charters));
+        let rules = Charter::rules_of_removed(workspace, &line.instance, former, &charters);
         let kept = rules.removed == Removed::Keep;
         let entry = Entry {
             instance: line.instance.clone(),
@@ -330,6 +345,9 @@ impl RequestRecord {
         let author = request.author.clone();
         self.view = Some(View { head, head_seen, author, branch, base_and_tip: None });
         (self.last_apply, self.waived) = Default::default();
+        if request.state == RequestState::Open {
+            self.forget_choices();
+        }
         if let Finding::Uninvited(noted) = &mut self.finding {
             *noted = None;
         }
@@ -350,7 +368,7 @@ impl RequestRecord {
 
     /// Goes on with the entries of `sight`, keeping the plans and applies that still hold.
     fn adopt(&mut self, sight: Sight, now: Timestamp) {
-        let Sight { base_and_tip, finding, mut entries, topics } = sight;
+        let Sight { base_and_tip, finding, mut entries, topics, fleet } = sight;
         let mut old = std::mem::take(&mut self.entries);
         let mut ordered: Vec<_> = entries.iter_mut().collect();
         ordered.sort_by_key(|(_, entry)| entry.position);
@@ -379,7 +397,7 @@ impl RequestRecord {
             self.crew.signal(identity, Signal::Supersede);
         }
         // A head with errors says nothing about what the request wants, so its holds last.
-        if !matches!(finding, Finding::Broken(_) | Finding::Uninvited(_)) {
+        if !matches!(finding, Finding::Broken(_) | Finding::Uninvited(_) | Finding::Surveying) {
             let unwanted = self
                 .holds
                 .iter()
@@ -395,6 +413,9 @@ impl RequestRecord {
             view.base_and_tip = base_and_tip;
         }
         (self.finding, self.entries) = (finding, entries);
+        if let Some(fleet) = fleet {
+            self.fleet = fleet;
+        }
     }
 
     /// Stops all that has not begun. What is deploying runs to its end, under its lock.

@@ -3,6 +3,7 @@
 mod applying;
 mod commands;
 mod entry;
+mod fleet;
 mod look;
 mod planning;
 mod publish;
@@ -16,12 +17,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use stackhook_domain::fleet::Fleet;
 use stackhook_domain::ids::{Identity, Repo, Sha};
 use stackhook_domain::problem::Problem;
 use stackhook_domain::risk::Shown;
 use stackhook_domain::time::Timestamp;
 
 use self::entry::Entry;
+pub(super) use self::fleet::choices;
 use self::reviewing::Reviewing;
 pub(super) use self::reviewing::{show_review, wish};
 use super::Dispatcher;
@@ -30,6 +33,7 @@ use super::charter::Charter;
 use super::context::{Context, Timers};
 use super::conversation::{Cue, Listener, Replies};
 use super::crew::{Crew, Origin};
+use super::fleet::Surveys;
 use super::statuses::Statuses;
 use super::watch::Watch;
 use crate::error::Result;
@@ -79,6 +83,11 @@ pub(super) struct RequestRecord {
     /// The policies' denials that are waived for this head.
     #[serde(default)]
     waived: Shown,
+    #[serde(default, skip_serializing_if = "Surveys::is_empty")]
+    surveys: Surveys,
+    /// What its entries were found with.
+    #[serde(default, skip_serializing_if = "Fleet::is_empty")]
+    fleet: Fleet,
     failures: u32,
 }
 
@@ -117,6 +126,8 @@ enum Finding {
     Broken(Vec<Problem>),
     /// It is a fork's and touches stacks. The note that says so was posted at this time.
     Uninvited(Option<Timestamp>),
+    /// Its targets are being listed or measured.
+    Surveying,
     /// It affects the entries, if there are any.
     Changes {
         charter: Charter,
@@ -183,9 +194,12 @@ impl<'a> Run<'a> {
             let undecided = state.entries.values().any(Entry::needs_workspace);
             let commits = state.commits().filter(|_| undecided);
             let workspace = match &commits {
-                Some([head, tip, base]) => {
-                    self.cx.library.merged(self.cx.repo(), base, head, tip).await?.workspace()
-                }
+                Some([head, tip, base]) => self
+                    .cx
+                    .library
+                    .merged(self.cx.repo(), [base, head, tip], &state.fleet)
+                    .await?
+                    .workspace(),
                 None => None,
             };
             match &workspace {
@@ -233,6 +247,8 @@ impl Stepper for Run<'_> {
         for (identity, ending) in record.state.crew.collect(cx).await? {
             record.state.conclude(cx, &identity, ending);
         }
+        let surveyed = record.state.surveys.collect(cx).await?;
+        record.state.look |= surveyed;
         self.look(&mut record.state, &mut timers).await?;
         record.state.heed_waivers();
         self.hand_over(&mut record.state).await?;
@@ -243,15 +259,17 @@ impl Stepper for Run<'_> {
             self.obey(record).await?;
         }
         self.advance(&mut record.state, &mut timers).await?;
+        record.state.surveys.assign(cx).await?;
         if self.prepare_reports(&mut record.state) {
             record.save().await?;
         }
         let state = &mut record.state;
         state.crew.launch(cx).await?;
+        state.surveys.launch(cx).await?;
         self.release(state).await?;
         self.publish(state, &mut timers).await?;
         self.merge_if_applied(state, &mut timers).await?;
-        timers.expect_message(!state.crew.is_idle());
+        timers.expect_message(!state.crew.is_idle() || !state.surveys.is_idle());
         let over =
             state.life != Life::Open || (state.finding == Finding::Silent && !state.commented);
         Ok(timers.next(cx.now(), if over { Next::Over(KEPT) } else { Next::Idle }))

@@ -19,7 +19,7 @@ impl Run<'_> {
     /// the record must not forget.
     pub(super) fn prepare_reports(&self, state: &mut RequestRecord) -> bool {
         let speaks = match state.finding {
-            Finding::Silent => false,
+            Finding::Silent | Finding::Surveying => false,
             Finding::Changes { .. } => {
                 !state.entries.is_empty() || !state.reviewing.shown.is_empty()
             }
@@ -34,6 +34,7 @@ impl Run<'_> {
         }
         first_words
             || state.crew.has_news()
+            || state.surveys.has_orders()
             || !state.replies.is_empty()
             || !state.releases.is_empty()
             || state.plan_status.has_new_pending()
@@ -59,6 +60,7 @@ impl Run<'_> {
         let voice = &self.cx.voice();
         let verdict = match &state.finding {
             Finding::Silent | Finding::Uninvited(_) => None,
+            Finding::Surveying => Some(Verdict::new(Check::Pending, "Looking at the targets")),
             Finding::Broken(problems) => Some(Verdict::broken(problems)),
             Finding::Changes { .. } => Some(Summary::of(&planned, voice).into()),
         };
@@ -136,6 +138,8 @@ impl Run<'_> {
             }
             Finding::Changes { warnings, .. } => warnings.as_slice(),
             Finding::Silent => &[],
+            Finding::Surveying if closed => &[],
+            Finding::Surveying => return Ok(()),
         };
         let review = Some(&state.reviewing.shown).filter(|review| !closed && !review.is_empty());
         if (closed || (rows.is_empty() && review.is_none()))
@@ -151,6 +155,7 @@ impl Run<'_> {
             branch: &view.branch,
             rows: &rows,
             warnings,
+            choices: &state.fleet.choices,
             review,
             voice: cx.voice(),
         };

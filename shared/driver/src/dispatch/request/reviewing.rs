@@ -58,7 +58,7 @@ impl RequestRecord {
                 since: view.head_seen,
             }),
             // A head with errors, or one not yet read, says nothing about what the request wants.
-            (Finding::Broken(_), _) | (Finding::Changes { .. }, None) => known,
+            (Finding::Broken(_) | Finding::Surveying, _) | (Finding::Changes { .. }, None) => known,
             _ => None,
         }
     }

@@ -147,6 +147,9 @@ impl Work<'_> {
                 Purpose::Plan | Purpose::Apply => self.draft(draft).await,
                 Purpose::PlanDelete | Purpose::Delete => self.plan_removal().await,
                 Purpose::CheckDrift => self.begin_scan().await,
+                Purpose::Survey => {
+                    Err(Fault::permanent("CloudFormation has no cluster to measure."))
+                }
             },
             (State::Scanning(scan), Prepare | Proceed) => self.scan(scan).await,
             (_, Stop) | (State::Shown, Proceed) => stopped,

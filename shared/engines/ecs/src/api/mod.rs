@@ -1,5 +1,6 @@
 //! The calls, turned into the plain types of [`crate::decide`].
 
+mod capacity;
 mod carrier;
 mod logs;
 mod secrets;

@@ -5,7 +5,7 @@ use stackhook_domain::problem::Problem;
 
 use super::document::Reader;
 use super::settings::{self, setting};
-use super::{KEY, Spec, checks, definitions, output};
+use super::{Gauge, KEY, Spec, checks, definitions, output};
 
 /// The pure half of the ECS engine.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,6 +20,12 @@ impl Model for EcsModel {
         let mut reader = Reader { problems: Vec::new() };
         let address = settings::address(entry, &mut reader);
         Some(address.map(|address| address.physical_name).ok_or(reader.problems))
+    }
+
+    fn gauge(&self, entry: &Entry<'_>) -> Option<Checked<Inspection>> {
+        let mut reader = Reader { problems: Vec::new() };
+        let address = settings::address(entry, &mut reader);
+        Some(address.map(|it| Gauge::of(it.cluster).inspection()).ok_or(reader.problems))
     }
 
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {

@@ -3,6 +3,7 @@
 pub(crate) mod checks;
 mod definitions;
 mod document;
+mod gauge;
 mod inspect;
 mod settings;
 pub(crate) mod shapes;
@@ -11,6 +12,7 @@ mod spec;
 #[cfg(test)]
 pub(crate) mod tests;
 
+pub(crate) use gauge::Gauge;
 pub use inspect::EcsModel;
 pub(crate) use spec::Spec;
 

@@ -1,6 +1,7 @@
 //! The acting half: each step observes, lets [`crate::decide`] decide, and acts a little.
 
 mod before_deploy;
+mod capacity;
 mod evidence;
 mod follow;
 mod removal;
@@ -15,6 +16,7 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use stackhook_aws::{Access, Fault};
+use stackhook_domain::fleet::Survey;
 use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::engine::{
     Directive, Engine, Job, Opaque, Outcome, Purpose, Retry, Step,
@@ -64,6 +66,16 @@ impl Engine for Ecs {
         stored: Option<&Opaque>,
         directive: Directive,
     ) -> Result<Step, Retry> {
+        if job.purpose == Purpose::Survey {
+            return match directive {
+                Directive::Stop => Ok(STOPPED),
+                _ => match capacity::measure(&self.access, job).await {
+                    Ok(room) => Ok(Step::Ended(Outcome::Surveyed(Survey::Room(room)))),
+                    Err(Fault::Passing(text)) => Err(Retry(text)),
+                    Err(fault) => Ok(failed(fault.to_string(), Vec::new())),
+                },
+            };
+        }
         let state = match stored.map(State::read) {
             None => State::Surveying,
             Some(Some(state)) => state,
@@ -112,7 +124,7 @@ impl Work<'_> {
             _ => match self.job.purpose {
                 Purpose::Plan | Purpose::Apply => self.plan(None).await,
                 Purpose::PlanDelete | Purpose::Delete => self.plan_removal().await,
-                Purpose::CheckDrift => self.check_drift().await,
+                Purpose::CheckDrift | Purpose::Survey => self.check_drift().await,
             },
         }
     }

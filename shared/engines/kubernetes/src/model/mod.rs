@@ -45,6 +45,13 @@ impl Model for KubernetesModel {
         Some(physical_name(entry))
     }
 
+    fn gauge(&self, entry: &Entry<'_>) -> Option<Checked<Inspection>> {
+        // None of the stack's own settings, so that the job runs nothing from the repository.
+        let common = Common { site: entry.site.clone(), ..Common::default() };
+        let spec = stackhook_order::Spec::new(common, "", &(), []).for_reading();
+        Some(settings::cluster(entry).map(|name| spec.inspection(name)).map_err(Into::into))
+    }
+
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let common = Common::read(entry, KEY, &KEYS)?;
         let name = physical_name(entry)?;

@@ -1,6 +1,7 @@
 //! Open Cluster Management's policies: what a cluster must have, must only have, and must not have.
 
 mod mend;
+mod offline;
 mod read;
 mod select;
 
