@@ -75,8 +75,18 @@ fn guarded<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
         .unwrap_or_else(|_| Err("the Rego interpreter failed on it".to_owned()))
 }
 
+/// regorus draws the line that is wrong, which does not survive being made one line.
 fn explain(error: impl std::fmt::Display) -> String {
-    format!("{error:#}").trim().to_owned()
+    let text = format!("{error:#}");
+    let is_drawing = |line: &str| {
+        line.trim_start_matches(|c: char| c.is_ascii_digit()).trim_start().starts_with('|')
+    };
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !is_drawing(line));
+    let words = lines.map(|line| match line.strip_prefix("--> ") {
+        Some(place) => format!("{place}:"),
+        None => line.strip_prefix("error: ").unwrap_or(line).to_owned(),
+    });
+    words.collect::<Vec<_>>().join(" ")
 }
 
 struct Run {

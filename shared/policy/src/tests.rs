@@ -48,6 +48,7 @@ exception contains ["root"] if input.trusted
 fn a_policy_never_passes_by_failing() {
     let cause = |text| evaluate(&[text], &json!({})).unwrap_err();
     assert!(cause("package main\ndeny contains msg if {").contains("policy/0.rego"));
+    assert_eq!(cause("package main\ndeny := é"), "policy/0.rego:2:9: invalid character");
     assert!(cause("package main\nallow := true").contains("no `deny`"));
     assert!(
         cause("package main\ndeny contains 1 if no_such_function(1)").contains("no_such_function")

@@ -136,6 +136,8 @@ impl Bundle<'_> {
         let first_line = content.split(|byte| *byte == b'\n').next().unwrap_or_default();
         let fault = if first_line.starts_with(BOM) {
             "starts with a byte order mark"
+        } else if content.starts_with(b"\xff\xfe") || content.starts_with(b"\xfe\xff") {
+            "is saved as UTF-16"
         } else if first_line.starts_with(b"#!") && first_line.ends_with(b"\r") {
             "has Windows line ends (CRLF)"
         } else {

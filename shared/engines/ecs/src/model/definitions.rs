@@ -118,6 +118,13 @@ pub(super) fn task(
         let tags = setting(&file, "tags").and_then(|tags| reader.read(tags, "tags", "[Tag]"));
         source.members.extend(tags.map(|tags| ("tags".to_owned(), tags)));
     }
+    // Every other check would follow from this one.
+    if setting(&source.root, "containerDefinitions").is_none() {
+        reader
+            .problems
+            .push(source.root.error("the task definition has no `containerDefinitions`"));
+        return None;
+    }
     let family = match setting(&source.root, "family") {
         Some(node) => {
             let written = reader.take(node.text())?;
