@@ -94,7 +94,7 @@ impl Operation<'_> {
             spec,
             values,
             upstream_pending: job.upstream_pending,
-            memo: self.memo().map(|memo| memo.tool),
+            memo: self.memo()?.map(|memo| memo.tool),
             vanished,
             interrupt_at: job.deadline - grace,
             kill_at: job.deadline - grace / 4,

@@ -54,7 +54,8 @@ impl Jobs {
         };
         let operation = Operation { jobs: self, job, purpose, mailbox: self.mailbox(job.token) };
         let stepped = match (state.map(State::decode).transpose(), directive) {
-            (Err(unreadable), _) => Err(Fault::permanent(unreadable)),
+            // During an upgrade, the next worker may be one that can read it.
+            (Err(unreadable), _) => Err(Fault::Passing(unreadable)),
             (Ok(None), Directive::Stop) | (Ok(Some(State::Planned)), _) => {
                 Ok(Step::Ended(Outcome::Stopped))
             }
@@ -89,8 +90,8 @@ impl Operation<'_> {
         self.job.identity.engine() == BUILD
     }
 
-    pub(crate) fn memo(&self) -> Option<Memo> {
-        self.job.memo.map(|memo| Memo::decode(memo).unwrap_or_default())
+    pub(crate) fn memo(&self) -> Result<Option<Memo>, Fault> {
+        self.job.memo.map(Memo::decode).transpose().map_err(Fault::permanent)
     }
 
     fn log_link(&self) -> String {
@@ -280,7 +281,9 @@ impl Operation<'_> {
     }
 
     fn with_changed_values(&self, mut drift: Drift, now: &Versions) -> Drift {
-        let changes = self.memo().map(|memo| memo.versions.changes(now)).unwrap_or_default();
+        // The job would not have started with a memo that cannot be read.
+        let changes =
+            self.memo().ok().flatten().map(|memo| memo.versions.changes(now)).unwrap_or_default();
         if !changes.is_empty() {
             drift.resources.push(Drifted {
                 name: self.job.identity.name().to_owned(),
