@@ -38,6 +38,11 @@ pub trait Model: Send + Sync {
     /// Its key in a stack's entry, such as `cloudformation`.
     fn key(&self) -> &'static str;
 
+    /// The key that sets the physical name, as an error names it.
+    fn name_key(&self) -> &'static str {
+        "`name`"
+    }
+
     /// Whether it runs as a job, and so is told of its target's [`Site`].
     fn runs_as_job(&self) -> bool {
         false

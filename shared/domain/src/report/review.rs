@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use serde::{Deserialize, Serialize};
 
 use super::Voice;
-use super::row::Stage;
+use super::row::{Stage, Wait};
 use super::text::{cell, code, cut, quoted};
 use crate::ids::{InstanceId, Sha};
 use crate::time::Timestamp;
@@ -54,6 +54,11 @@ impl Review {
     /// Whether a copy is being deployed or deleted right now.
     pub fn is_moving(&self) -> bool {
         self.copies.iter().any(|copy| matches!(copy.stage, Stage::Applying(_)))
+    }
+
+    /// Whether a copy waits for the request to be approved.
+    pub fn awaits_approval(&self) -> bool {
+        self.copies.iter().any(|copy| matches!(copy.stage, Stage::Waiting(Wait::Approval(_))))
     }
 
     /// The section, whose length is bounded.

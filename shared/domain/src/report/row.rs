@@ -107,6 +107,8 @@ pub enum Wait {
     Target(String),
     /// The end of another request's review environment, as its target has this many.
     ReviewLimit(u32),
+    /// An approval of the request, without which its copy may not have these secrets.
+    Approval(Vec<String>),
     /// Its turn.
     Turn,
 }
@@ -130,7 +132,10 @@ impl Stage {
         self.is_deferred()
             || matches!(
                 self,
-                Self::Gated(_) | Self::Waiting(Wait::Hold(_) | Wait::Repair | Wait::OtherBranch(_))
+                Self::Gated(_)
+                    | Self::Waiting(
+                        Wait::Hold(_) | Wait::Approval(_) | Wait::Repair | Wait::OtherBranch(_)
+                    )
             )
     }
 
@@ -219,6 +224,9 @@ impl Wait {
             Self::Target(target) => format!("waits for the target {}", quote(target)),
             Self::ReviewLimit(limit) => {
                 format!("waits: the limit of {limit} review environments is reached")
+            }
+            Self::Approval(secrets) => {
+                format!("waits for an approval, since it needs {}", quote(&secrets.join(", ")))
             }
             Self::Turn => "queued".into(),
         }

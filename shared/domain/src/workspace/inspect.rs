@@ -34,7 +34,10 @@ const PATH_BYTES: usize = 250;
 /// What an engine made of a valid instance.
 pub(super) struct Valid {
     pub(super) identity: Identity,
+    pub(super) name_key: &'static str,
     pub(super) inspection: Inspection,
+    /// The secrets that only `apply_env` names.
+    pub(super) reserved: BTreeSet<Reference>,
     pub(super) wait_for: Option<WaitFor>,
     pub(super) verify: Option<Verify>,
     /// For each wave of its `rollout`, what is watched if it is in that one.
@@ -209,6 +212,12 @@ impl Inspector<'_> {
                 (inspection, with_build(&block, node))
             }
         };
+        let mut reserved = BTreeSet::new();
+        if model.runs_as_job() {
+            let unexposed = inspection.references.difference(&inspection.exposed);
+            let own = unexposed.filter(|it| !site.references().any(|cluster| cluster == *it));
+            reserved.extend(own.filter(|it| it.is_secret()).cloned());
+        }
         inspection.references.extend(site.references().cloned());
         // Without it, the copy would be the stack itself.
         if !suffix.is_empty() && !inspection.name.contains(suffix) {
@@ -230,7 +239,9 @@ impl Inspector<'_> {
         });
         Ok(Valid {
             identity,
+            name_key: model.name_key(),
             inspection,
+            reserved,
             wait_for: None,
             verify: None,
             watches: Vec::new(),

@@ -98,15 +98,13 @@ impl<'a> Linker<'a> {
             let message = format!(
                 "{theirs} and {ours} have one physical name, {name}, in the same account and region"
             );
+            let key = valid.name_key;
             let help = if first.id.stack() == slot.id.stack() {
-                "Put `${{ target.name }}` in its `name`.".to_owned()
+                format!("Put `${{{{ target.name }}}}` in its {key}.")
             } else if first.stack.name == slot.stack.name {
-                "Put `${{ each.key }}` in its `name`, and keep the keys distinct.".to_owned()
+                format!("Put `${{{{ each.key }}}}` in its {key}, and keep the keys distinct.")
             } else {
-                format!(
-                    "Give one of them another `name`; the first is at {}.",
-                    first.stack.location
-                )
+                format!("Give one of them another {key}; the first is at {}.", first.stack.location)
             };
             problems.add(slot.stack.location.error(message).with_help(help));
         }

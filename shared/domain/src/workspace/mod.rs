@@ -131,6 +131,8 @@ pub struct Instance {
     pub references: BTreeSet<Reference>,
     /// The secrets among them that a plan job would get.
     pub exposed: BTreeSet<Reference>,
+    /// The secrets among them that only its `apply_env` names.
+    pub reserved: BTreeSet<Reference>,
     /// What must be applied first: by references, `depends_on` and imports, but not `after`.
     pub upstreams: BTreeSet<InstanceId>,
     /// The upstreams whose exports it imports.
@@ -202,6 +204,17 @@ impl Workspace {
     /// The instance that lives at `identity`.
     pub fn by_identity(&self, identity: &Identity) -> Option<&Instance> {
         self.instances.get(*self.by_identity.get(identity)?)
+    }
+
+    /// What stands here for `instance` of another commit: itself, or else one that its entry makes
+    /// in the same account and region.
+    pub fn counterpart(&self, instance: &Instance) -> Option<&Instance> {
+        let place = (instance.identity.account(), instance.identity.region());
+        let is_sibling = |other: &&Instance| {
+            other.entry == instance.entry
+                && (other.identity.account(), other.identity.region()) == place
+        };
+        self.by_identity(&instance.identity).or_else(|| self.instances().iter().find(is_sibling))
     }
 
     /// The instances that have `id` as a direct upstream, in apply order.

@@ -250,6 +250,7 @@ fn instance(links: Linked<'_>, results: &Results, rule_book: &RuleBook) -> Optio
         files: inspected.usage.kept.clone(),
         references: valid.inspection.references.clone(),
         exposed: valid.inspection.exposed.clone(),
+        reserved: valid.reserved.clone(),
         upstreams: links.upstreams.into_keys().cloned().collect(),
         imports_from: links.imports_from,
         wait_for: valid.wait_for.clone(),

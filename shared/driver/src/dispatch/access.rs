@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use stackhook_domain::ids::Sha;
 use stackhook_domain::rules::People;
 use stackhook_domain::time::Timestamp;
 
@@ -72,4 +73,15 @@ pub(super) async fn approvers(
         }
     }
     Ok(approvers)
+}
+
+/// The [`approvers`] of the request `number`; none if it has moved on from `head`.
+pub(super) async fn approvers_of_head(
+    cx: &Context<'_>,
+    number: u64,
+    head: &Sha,
+    head_seen: Timestamp,
+) -> Result<Vec<User>> {
+    let request = cx.forge.request(cx.repo(), number).await?;
+    if request.head == *head { approvers(cx, &request, head_seen).await } else { Ok(Vec::new()) }
 }

@@ -100,3 +100,35 @@ fn a_fork_gets_no_copy_and_a_request_cannot_choose_where_its_own_goes() {
     assert!(world.report(marked).contains("Merge that first"), "{}", world.report(marked));
     assert!(later_deployments(&world).is_empty());
 }
+
+#[test]
+fn a_copy_gets_a_new_secret_only_while_its_head_is_approved() {
+    let with = |secret: &str| {
+        let toy = format!(
+            "template: side.toy, parameters: {{ Key: '${{{{ secrets.ssm./{secret} }}}}' }}"
+        );
+        REVIEWED.replace("template: side.toy", &toy)
+    };
+    let mut world = reviewed();
+    world.push(ADA, &[(CONFIG_FILE, &with("old"))]);
+    let request = world.open(ADA, &[("side.toy", "output Out 2\ndata Db 1")]);
+    world.wait(900);
+    assert_eq!(out(&world, "side-r1"), "2");
+
+    world.update(request, &[(CONFIG_FILE, &with("new")), ("side.toy", "output Out 3\ndata Db 1")]);
+    world.wait(900);
+    let report = world.report(request);
+    assert!(
+        report.contains("waits for an approval, since it needs `secrets.ssm./new`"),
+        "{report}"
+    );
+    assert_eq!(out(&world, "side-r1"), "2");
+
+    world.approve(BOB, request);
+    world.wait(900);
+    assert_eq!(out(&world, "side-r1"), "3");
+
+    world.update(request, &[("side.toy", "output Out 4\ndata Db 1")]);
+    world.wait(900);
+    assert_eq!(out(&world, "side-r1"), "3");
+}

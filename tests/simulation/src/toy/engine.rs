@@ -100,6 +100,7 @@ async fn content(job: &Job<'_>) -> Result<Content, Retry> {
     let value = |reference: &Reference| match job.desired.values.0.get(reference) {
         Some(Supplied::Known(value)) => Ok::<_, Retry>(value.as_str()),
         Some(Supplied::MayChange(_) | Supplied::Unknown) => Ok(UNKNOWN),
+        None if reference.is_secret() => Ok("a secret"),
         None => panic!("the driver did not supply {reference:?} for {}", job.instance),
     };
     let parameters =

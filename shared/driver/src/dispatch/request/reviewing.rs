@@ -43,6 +43,10 @@ impl Run<'_> {
             }
             (state.reviewing.shown, state.reviewing.stale) = (shown, false);
         }
+        // Only the request hears of an approval.
+        if state.reviewing.shown.awaits_approval() {
+            review::reconsider(&self.cx, self.number).await?;
+        }
         Ok(())
     }
 }

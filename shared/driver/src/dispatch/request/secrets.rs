@@ -9,7 +9,7 @@ use stackhook_domain::workspace::{Instance, Workspace};
 
 use super::entry::Entry;
 use super::{Run, View};
-use crate::dispatch::access::{Access, approvers};
+use crate::dispatch::access::{Access, approvers_of_head};
 use crate::error::Result;
 
 /// The secrets of `instance`'s plan job that its entry on the branch gives to none.
@@ -17,13 +17,7 @@ pub(super) fn new_in(instance: &Instance, branch: Option<&Workspace>) -> Vec<Ref
     if instance.exposed.is_empty() {
         return Vec::new();
     }
-    let place = |of: &Instance| (of.identity.account().to_owned(), of.identity.region().to_owned());
-    let is_sibling =
-        |other: &&Instance| other.entry == instance.entry && place(other) == place(instance);
-    let known = branch.and_then(|branch| {
-        let itself = branch.by_identity(&instance.identity);
-        itself.or_else(|| branch.instances().iter().find(is_sibling))
-    });
+    let known = branch.and_then(|branch| branch.counterpart(instance));
     let is_new = |secret: &&Reference| known.is_none_or(|known| !known.exposed.contains(secret));
     instance.exposed.iter().filter(is_new).cloned().collect()
 }
@@ -41,11 +35,7 @@ impl Run<'_> {
             return Ok(distrusted);
         }
         let cx = &self.cx;
-        let request = cx.forge.request(cx.repo(), self.number).await?;
-        let approvers = match request.head == view.head {
-            true => approvers(cx, &request, view.head_seen).await?,
-            false => Vec::new(),
-        };
+        let approvers = approvers_of_head(cx, self.number, &view.head, view.head_seen).await?;
         let mut access = Access::default();
         for &(identity, entry) in asking {
             if access.count(cx, &entry.rules.approvers, &approvers).await? == 0 {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stackhook_domain::ids::InstanceId;
+use stackhook_domain::ids::{InstanceId, Sha};
 use stackhook_domain::workspace::{Instance, Target, Workspace};
 
 use super::{Environment, Member, Run, Seat, State, Wish};
@@ -70,12 +70,15 @@ impl Run<'_> {
     /// The targets as the default branch has them now; none while it has errors.
     async fn granted(&self) -> Result<BTreeMap<String, Target>> {
         let cx = &self.cx;
-        let default = cx.forge.default_branch(cx.repo()).await?;
-        let Some(tip) = cx.forge.branch_head(cx.repo(), &default).await? else {
-            return Ok(BTreeMap::new());
-        };
+        let Some(tip) = self.default_tip().await? else { return Ok(BTreeMap::new()) };
         let workspace = cx.library.at(cx.repo(), &tip).await?.workspace();
         Ok(workspace.map(|workspace| workspace.targets.clone()).unwrap_or_default())
+    }
+
+    pub(super) async fn default_tip(&self) -> Result<Option<Sha>> {
+        let cx = &self.cx;
+        let default = cx.forge.default_branch(cx.repo()).await?;
+        Ok(cx.forge.branch_head(cx.repo(), &default).await?)
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod choice;
 mod seats;
+mod secrets;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -7,6 +7,7 @@ use stackhook_domain::risk::Shown;
 use stackhook_domain::rules::Confirm;
 use stackhook_domain::workspace::Workspace;
 
+use super::secrets::Warden;
 use super::{Environment, Member, RETRY_DELETION, Run, State, Wish};
 use crate::dispatch::checks::{Checks, Clearance};
 use crate::dispatch::context::{Timers, look_again};
@@ -24,6 +25,13 @@ enum Move {
     Arrive(Option<String>),
     Forget,
     Start(Box<Assignment>),
+}
+
+/// What the forge has said in one pass.
+#[derive(Default)]
+struct Guards {
+    checks: Checks,
+    warden: Warden,
 }
 
 impl Run<'_> {
@@ -47,14 +55,14 @@ impl Run<'_> {
         let read = due.iter().flat_map(|(identity, copy)| copy.upstreams.iter().chain([identity]));
         let records = Instances::read(cx.platform, read.cloned().collect()).await?;
 
-        let (mut ready, mut checks) = (Vec::new(), Checks::default());
+        let (mut ready, mut guards) = (Vec::new(), Guards::default());
         for (identity, copy) in due {
             let next =
                 match (state.obstacle(&identity, &copy), wish.as_ref().zip(workspace.as_deref())) {
                     (Some(stage), _) => Move::Become(State::Due(stage)),
                     (None, _) if copy.leaving => self.deletion(state, &identity, &records),
                     (None, Some(head)) => {
-                        self.apply(state, &identity, head, &records, &mut checks, timers).await?
+                        self.apply(state, &identity, head, &records, &mut guards, timers).await?
                     }
                     (None, None) => self.failure("The head can no longer be read. Push again."),
                 };
@@ -85,7 +93,7 @@ impl Run<'_> {
         identity: &Identity,
         (wish, workspace): (&Wish, &Workspace),
         records: &Instances,
-        checks: &mut Checks,
+        Guards { checks, warden }: &mut Guards,
         timers: &mut Timers,
     ) -> Result<Move> {
         let (cx, record) = (&self.cx, records.get(identity));
@@ -106,6 +114,10 @@ impl Run<'_> {
             let url = instance.review_env.as_ref().and_then(|review| review.url.as_ref());
             let url = url.map(|url| watch::render(url, &instance.id, &deployment.outputs, &values));
             return Ok(url.transpose().map_or_else(|cause| self.failure(cause), Move::Arrive));
+        }
+        let withheld = warden.withheld(self, wish, instance).await?;
+        if !withheld.is_empty() {
+            return Ok(Move::Become(State::Due(Stage::Waiting(Wait::Approval(withheld)))));
         }
         let waited = cx.now().since(wish.since);
         Ok(match checks.clearance(cx, instance.wait_for.as_ref(), &wish.head, waited).await? {

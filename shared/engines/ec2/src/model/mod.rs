@@ -26,6 +26,10 @@ impl Model for Ec2Model {
         crate::KEY
     }
 
+    fn name_key(&self) -> &'static str {
+        "`deployment_group` or `group`"
+    }
+
     fn name(&self, entry: &Entry<'_>) -> Option<Checked<String>> {
         let given = |key| release::named(entry.block.get("codedeploy")?.get(key)?).ok();
         let (application, group) = (given("application")?, given("deployment_group")?);

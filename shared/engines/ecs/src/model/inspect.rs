@@ -16,6 +16,10 @@ impl Model for EcsModel {
         KEY
     }
 
+    fn name_key(&self) -> &'static str {
+        "`service` or written-out `cluster`"
+    }
+
     fn name(&self, entry: &Entry<'_>) -> Option<Checked<String>> {
         let mut reader = Reader { problems: Vec::new() };
         let address = settings::address(entry, &mut reader);
@@ -30,12 +34,6 @@ impl Model for EcsModel {
 
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         entry.block.pairs()?;
-        // The error for two stacks with one physical name sends people to this key.
-        if let Some(name) = entry.block.get("name") {
-            let help = "Set `service`. For services of one name in two clusters, give the new one \
-                        `service: CLUSTER/NAME` and no `cluster`.";
-            return Err(name.error("`ecs` has no `name`").with_help(help).into());
-        }
         let mut reader = Reader { problems: entry.block.unknown_keys("`ecs`", &settings::KEYS) };
         let read = read(entry, files, &mut reader);
         let (errors, warnings): (Vec<_>, Vec<_>) =
