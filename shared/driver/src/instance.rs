@@ -44,6 +44,9 @@ pub(crate) struct InstanceRecord {
     pub brought_by: Option<u64>,
     /// Whether the last apply to begin was of a pin.
     pub restored: bool,
+    /// Whether it was there before stackhook's first apply.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::TryFutureExt as _;
-use stackhook_domain::plan::Plan;
+use stackhook_domain::plan::{Effect, Plan};
 use stackhook_domain::policy;
 use stackhook_domain::report::Wait;
 use stackhook_domain::time::Timestamp;
@@ -418,6 +418,7 @@ impl<'a> Stint<'a> {
             self.set_phase(Phase::Withdrawing(ending));
             return self.record.save_with(&[]).await;
         }
+        instance.value.adopted |= !instance.value.is_managed() && plan.effect != Effect::Create;
         judge::begin(&mut instance.value, &self.order, permit);
         self.set_phase(Phase::Executing(plan.clone()));
         self.save_with(instance).await

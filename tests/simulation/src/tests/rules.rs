@@ -122,3 +122,75 @@ fn an_approved_repair_does_not_vouch_for_what_was_pushed_while_the_branch_was_br
     assert!(later_deployments(&world).is_empty(), "{}", world.trace());
     assert!(world.apply_status().contains("lacks 1 approval"), "{}", world.apply_status());
 }
+
+#[test]
+fn an_approved_return_of_the_config_does_not_vouch_for_what_was_pushed_without_it() {
+    let mut world = under("approvals: 1");
+    world.push(CLEO, &[(CONFIG_FILE, ""), ("side.toy", "output Out 2\ndata Db 1")]);
+    world.settle();
+    let repair = world.open(ADA, &[(CONFIG_FILE, &ruled("approvals: 1"))]);
+    world.approve(BOB, repair);
+    world.settle();
+    world.merge(ADA, repair);
+    world.settle();
+    assert!(later_deployments(&world).is_empty(), "{}", world.trace());
+}
+
+#[test]
+fn an_approval_vouches_for_nothing_where_the_merge_base_is_unknown() {
+    let config =
+        "version: 1\nstacks: { net: { toy: { template: net.toy } } }\nrules: [{ approvals: 1 }]";
+    let mut world = Simulation::with(&[(CONFIG_FILE, "staks: {}"), ("net.toy", "output Out 1")]);
+    let repair = world.open(BOB, &[(CONFIG_FILE, config)]);
+    world.approve(CLEO, repair);
+    world.merge(BOB, repair);
+    world.settle();
+    assert!(world.deployments().is_empty(), "{}", world.trace());
+    assert!(world.apply_status().contains("lacks 1 approval"), "{}", world.apply_status());
+}
+
+/// `side` is deployed under `removed: delete`, and a stack `other` exists that nobody owns.
+fn beside_an_orphan() -> Simulation {
+    let mut world = deployed();
+    let both = format!("{CONFIG}  other: {{ toy: {{ template: side.toy }} }}\n");
+    for config in [&both, CONFIG, &ruled("removed: delete, confirm: never")] {
+        world.push(ADA, &[(CONFIG_FILE, config)]);
+        world.settle();
+    }
+    world
+}
+
+fn with_side_named(name: &str) -> String {
+    let toy = format!("template: side.toy, name: {name}");
+    ruled("removed: delete, confirm: never").replace("template: side.toy", &toy)
+}
+
+#[test]
+fn a_new_physical_name_deletes_the_old_one_only_if_the_new_one_had_to_be_created() {
+    for (name, is_kept) in [("fresh", false), ("other", true)] {
+        let mut world = beside_an_orphan();
+        let request = world.open(ADA, &[(CONFIG_FILE, &with_side_named(name))]);
+        world.settle();
+        let report = world.report(request);
+        assert_eq!(report.contains("kept as it is"), is_kept, "{report}");
+        world.merge(ADA, request);
+        world.settle();
+        assert!(world.outputs(name).is_some());
+        assert_eq!(world.outputs("side").is_some(), is_kept, "{}", world.trace());
+    }
+}
+
+#[test]
+fn closing_a_request_does_not_delete_what_it_took_over() {
+    let mut world = beside_an_orphan();
+    let changes =
+        [(CONFIG_FILE, &*with_side_named("other")), ("side.toy", "output Out 2\ndata Db 1")];
+    let request = world.open(ADA, &changes);
+    world.approve(BOB, request);
+    world.settle();
+    world.ask(ADA, request, "stackhook apply");
+    assert_eq!(out(&world, "other"), "2", "{}", world.trace());
+    world.close(ADA, request);
+    world.settle();
+    assert!(world.outputs("other").is_some() && world.outputs("side").is_some());
+}

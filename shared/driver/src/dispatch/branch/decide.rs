@@ -123,7 +123,10 @@ impl Run<'_> {
             let instances =
                 free.iter().filter_map(|identity| setting.workspace.by_identity(identity));
             let upstreams = instances.flat_map(|instance| ancestors(setting.workspace, instance));
-            let read = upstreams.map(|upstream| &upstream.identity).chain(&free).cloned().collect();
+            let entries = free.iter().filter_map(|identity| state.entries.get(identity));
+            let successors = entries.filter_map(|entry| setting.workspace.get(&entry.instance));
+            let others = upstreams.chain(successors).map(|other| &other.identity);
+            let read = others.chain(&free).cloned().collect();
             let records = Instances::read(self.cx.platform, read).await?;
             for identity in free {
                 let Some(entry) = state.entries.get(&identity) else { continue };
@@ -185,8 +188,14 @@ impl Run<'_> {
         }
         let Some(instance) = instance else {
             let version = record.last_version().filter(|_| record.is_owned_by(repo, &self.name));
-            let deletes =
-                entry.rules.removed == Removed::Delete && matches!(entry.goal, Goal::Absent { .. });
+            // What its entry took over under a new name may be this one, spelled another way. And
+            // what only a request has taken over was never the branch's to delete.
+            let successor = setting.workspace.get(&entry.instance);
+            let is_spared = successor.is_some_and(|it| records.get(&it.identity).adopted)
+                || (record.adopted && record.good_versions().next().is_none());
+            let deletes = entry.rules.removed == Removed::Delete
+                && matches!(entry.goal, Goal::Absent { .. })
+                && !is_spared;
             return match version {
                 Some(version) if deletes => {
                     Need::Work(None, Subject::Deployed(version.renamed(&entry.instance)))

@@ -147,28 +147,24 @@ async fn voucher(run: &Run<'_>, audience: &Audience) -> Result<Option<Voucher>> 
         request => request?,
     };
     let merge_base = match (&merged.merge_base, &audience.merged_onto) {
-        (Some(merge_base), _) => Some(merge_base.clone()),
+        (Some(merge_base), _) => merge_base.clone(),
         (None, Some(tip)) => match cx.forge.merge_base(cx.repo(), &request, tip).await {
             Err(ForgeError::NotFound(_) | ForgeError::Rejected(_)) => return Ok(None),
-            merge_base => Some(merge_base?),
+            merge_base => merge_base?,
         },
-        (None, None) => None,
+        // Without it, what the request changed cannot be told from what others pushed.
+        (None, None) => return Ok(None),
     };
     let Some(head) = run.workspace_if_readable(&merged.head, &Fleet::default()).await? else {
         return Ok(None);
     };
-    let base = match &merge_base {
-        Some(commit) => match cx.library.at(cx.repo(), commit).await {
-            Ok(Reading::Workspace(base)) => Some(base),
-            Ok(Reading::NoConfig) => None,
-            // What it changed cannot be told from what others pushed while the branch had errors.
-            Ok(Reading::Invalid(_))
-            | Err(Error::Forge(ForgeError::NotFound(_) | ForgeError::Rejected(_))) => {
-                return Ok(None);
-            }
-            Err(error) => return Err(error),
-        },
-        None => None,
+    let base = match cx.library.at(cx.repo(), &merge_base).await {
+        Ok(Reading::Workspace(base)) => Some(base),
+        Ok(Reading::NoConfig) if audience.merged_onto.is_none() => None,
+        // Nor can it if the branch had errors there, or had lost its config.
+        Ok(Reading::NoConfig | Reading::Invalid(_))
+        | Err(Error::Forge(ForgeError::NotFound(_) | ForgeError::Rejected(_))) => return Ok(None),
+        Err(error) => return Err(error),
     };
     Ok(Some(Voucher { approvers: approvers(cx, &request, merged.head_seen).await?, head, base }))
 }

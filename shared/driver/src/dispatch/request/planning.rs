@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use stackhook_domain::ids::{Identity, Repo};
+use stackhook_domain::plan::Effect;
 use stackhook_domain::reference::{Supplied, Values};
 use stackhook_domain::report::Stage;
 use stackhook_domain::time::Timestamp;
@@ -51,14 +52,23 @@ impl Run<'_> {
             let open = state.entries.iter().filter(|(identity, entry)| {
                 matches!(entry.state, State::Undecided | State::Locked(..))
                     && !seen.contains(*identity)
-                    && entry.upstreams.iter().all(decided)
+                    && entry
+                        .upstreams
+                        .iter()
+                        .chain(successor(workspace, identity, entry))
+                        .all(decided)
             });
             let open: Vec<_> = open.collect();
             if open.is_empty() {
                 return Ok(());
             }
-            let read =
-                open.iter().flat_map(|(identity, entry)| entry.upstreams.iter().chain([*identity]));
+            let read = open.iter().flat_map(|(identity, entry)| {
+                entry
+                    .upstreams
+                    .iter()
+                    .chain([*identity])
+                    .chain(successor(workspace, identity, entry))
+            });
             let records = Instances::read(self.cx.platform, read.cloned().collect()).await?;
             let pinned = &match open.iter().any(|(identity, _)| records.get(identity).restored) {
                 true => branch::pinned(&self.cx, &view.branch).await?,
@@ -95,6 +105,16 @@ impl Run<'_> {
         let (repo, branch) = (self.cx.repo().clone(), view.branch.clone());
         Owner { repo, branch, target: entry.instance.target().to_owned() }
     }
+}
+
+/// The new physical name of an entry that is leaving `identity`.
+fn successor<'w>(
+    workspace: &'w Workspace,
+    identity: &Identity,
+    entry: &Entry,
+) -> Option<&'w Identity> {
+    let successor = &workspace.get(&entry.instance)?.identity;
+    workspace.by_identity(identity).is_none().then_some(successor)
 }
 
 impl RequestRecord {
@@ -156,6 +176,12 @@ impl Facts<'_> {
                 .last_version()
                 .filter(|_| record.is_owned_by(&owner.repo, &owner.branch))
             {
+                Some(_)
+                    if successor(self.workspace, identity, entry)
+                        .is_some_and(|it| self.adopts(it)) =>
+                {
+                    return settled(Stage::Kept);
+                }
                 Some(version) => {
                     (Purpose::PlanDelete, None, false, Subject::Deployed(version.clone()))
                 }
@@ -177,6 +203,14 @@ impl Facts<'_> {
             question,
             Assignment { task: Task::Read { purpose, memo, upstream_pending }, subject },
         )
+    }
+
+    /// Whether `identity` was there before stackhook came to it.
+    fn adopts(&self, identity: &Identity) -> bool {
+        let (record, plan) =
+            (self.records.get(identity), self.entries.get(identity).and_then(Entry::plan));
+        record.adopted
+            || (!record.is_managed() && plan.is_some_and(|it| it.effect != Effect::Create))
     }
 
     /// Today's outputs, marked where the request's plans say that they may change.
