@@ -30,13 +30,22 @@ impl Api {
 
     /// The stack's template, if it has one that stackhook can read.
     pub(crate) async fn template(&self, id: &str, stage: Stage) -> Result<Option<Template>, Fault> {
+        let body = self.template_text(id, stage).await?;
+        Ok(body.and_then(|body| Template::read("the live template", body.as_bytes()).ok()))
+    }
+
+    /// The text of the stack's template, unless the stack has gone.
+    pub(crate) async fn template_text(
+        &self,
+        id: &str,
+        stage: Stage,
+    ) -> Result<Option<String>, Fault> {
         let stage = match stage {
             Stage::Original => sdk::TemplateStage::Original,
             Stage::Processed => sdk::TemplateStage::Processed,
         };
         let answer = self.client().get_template().stack_name(id).template_stage(stage).send().await;
-        let body = or_absent(answer.sorted("GetTemplate"))?.and_then(|answer| answer.template_body);
-        Ok(body.and_then(|body| Template::read("the live template", body.as_bytes()).ok()))
+        Ok(or_absent(answer.sorted("GetTemplate"))?.and_then(|answer| answer.template_body))
     }
 
     /// The stack's resources.

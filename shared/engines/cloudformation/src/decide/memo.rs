@@ -7,6 +7,8 @@ use stackhook_aws::Versions;
 use stackhook_domain::digest::Digest;
 use stackhook_driver::ports::engine::Opaque;
 
+use crate::model::Inheritance;
+
 const VERSION: u32 = 1;
 
 /// What CloudFormation cannot tell about the last successful apply.
@@ -24,6 +26,9 @@ pub(crate) struct Memo {
     /// The stack's service role afterwards: empty for none, and `None` if it was not noted.
     #[serde(default)]
     pub(crate) role: Option<String>,
+    /// What the stack still has from the tool that deployed it before.
+    #[serde(default, skip_serializing_if = "Inheritance::is_empty")]
+    pub(crate) inherited: Box<Inheritance>,
 }
 
 impl Memo {
@@ -33,7 +38,8 @@ impl Memo {
         policy: Option<&str>,
     ) -> Self {
         let policy = policy.map(Digest::of);
-        Self { version: VERSION, outside, no_echo, policy, updated: None, role: None }
+        let inherited = Box::default();
+        Self { version: VERSION, outside, no_echo, policy, updated: None, role: None, inherited }
     }
 
     /// One that cannot be read counts as none, which only makes plans more cautious.

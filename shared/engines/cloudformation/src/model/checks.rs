@@ -259,7 +259,7 @@ fn passed_parameters(resource: &Resource) -> Option<Vec<(&str, &Value)>> {
     (!passed.keys().any(is_function)).then(|| members.collect())
 }
 
-fn capability_for(resource: &Resource) -> Option<&'static str> {
+pub(super) fn capability_for(resource: &Resource) -> Option<&'static str> {
     let has = |property| resource.properties.get(property).is_some();
     let name = match resource.kind.strip_prefix("AWS::")? {
         "IAM::AccessKey" | "IAM::Policy" | "IAM::UserToGroupAddition" => return Some(IAM),

@@ -6,6 +6,7 @@ mod document;
 mod findings;
 mod inspect;
 mod jinja;
+mod outline;
 mod package;
 mod parameter_file;
 mod settings;
@@ -17,9 +18,12 @@ mod tests;
 mod unbuilt;
 
 pub use inspect::CloudFormationModel;
+pub use outline::Outline;
 pub use package::{
-    Artifact, Content, Destination, Package, check_file, package, package_remote, zip,
+    Artifact, Claim, Content, Destination, Inheritance, Opening, Package, check_file, package,
+    package_remote, zip,
 };
+pub use parameter_file::{GIT_SYNC_KEYS, ParameterFile, Said, split_words};
 pub use spec::{Spec, TemplateSource};
 pub(crate) use template::partition;
 pub use template::{Output, Parameter, Resource, Scope, Template, Users};

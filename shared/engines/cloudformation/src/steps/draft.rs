@@ -63,7 +63,7 @@ impl Work<'_> {
         let live = stack.as_ref().filter(|_| standing != Standing::Wrecked);
 
         let outside = self.outside().await?;
-        let packaged = self.package().await?;
+        let packaged = self.package_for(live).await?;
         let wanted = self.wanted(outside, &packaged.package.template, live);
         let obstacle = self.obstacle(outside, &wanted, standing)?;
         let place = match standing {
@@ -79,7 +79,8 @@ impl Work<'_> {
             _ => Vec::new(),
         };
         let package = &packaged.package;
-        let subject = Subject { draft, stack: stack.as_ref(), remains, package, wanted: &wanted };
+        let (stack, earlier) = (stack.as_ref(), packaged.live.as_deref());
+        let subject = Subject { draft, stack, earlier, remains, package, wanted: &wanted };
         if let Some(why) = obstacle {
             return self.review_sources(subject, why).await;
         }

@@ -16,7 +16,7 @@ use crate::decide::schemas::{Schemas, registered_as};
 use crate::decide::stack::{Mark, Stack, Standing, Status};
 use crate::decide::unquotable::Unquotable;
 use crate::decide::wanted::Wanted;
-use crate::model::Package;
+use crate::model::{Package, Template};
 
 const NOTHING_TO_REDEPLOY: &str = "CloudFormation finds nothing to deploy: the stack has this \
     template and these values. It resolves a `{{resolve:…}}` secret again only when its resource \
@@ -27,6 +27,8 @@ pub(super) struct Subject<'a> {
     pub(super) draft: Draft,
     /// The stack, unless there is none or it is empty.
     pub(super) stack: Option<&'a Stack>,
+    /// Its template, if that has been read already.
+    pub(super) earlier: Option<&'a str>,
     /// What goes with it, if it is a wreck.
     pub(super) remains: Vec<Action>,
     pub(super) package: &'a Package,
@@ -60,7 +62,8 @@ impl Work<'_> {
             plan.warnings.push(NOTHING_TO_REDEPLOY.to_owned());
         }
 
-        let memo = wanted.memo(&self.spec, &package.template, self.outside().await?.versions());
+        let mut memo = wanted.memo(&self.spec, &package.template, self.outside().await?.versions());
+        *memo.inherited = package.inherited.clone();
         let unquotable = Unquotable::of(&self.spec, stack, Some(&package.template));
         let finish = Finish { memo, secret_outputs, sets_policy, unquotable };
         let (round, before) = (draft.round, stack.map_or(empty, Stack::mark));
@@ -133,7 +136,7 @@ impl Work<'_> {
     }
 
     async fn draw(&self, subject: Subject<'_>, evidence: Evidence) -> Result<Drawn, Fault> {
-        let Subject { draft, stack, remains, package, wanted } = subject;
+        let Subject { draft, stack, earlier, remains, package, wanted } = subject;
         let ground = match stack.cloned() {
             None => Ground::Vacant,
             Some(stack) if stack.status.standing() == Standing::Wrecked => {
@@ -143,6 +146,8 @@ impl Work<'_> {
                 let is_empty = matches!(evidence, Evidence::NoChanges);
                 let template = if is_empty && wanted.is_certain() {
                     None
+                } else if let Some(text) = earlier {
+                    Template::read("the live template", text.as_bytes()).ok()
                 } else {
                     self.api.template(&stack.id, Stage::Original).await?
                 };

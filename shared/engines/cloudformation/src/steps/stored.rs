@@ -24,6 +24,15 @@ fn the_memo_is_read_unless_it_is_newer() {
 }
 
 #[test]
+fn what_a_stack_has_inherited_is_read() {
+    let mut stored = memo();
+    let upload = json!({ "name": "code.zip", "bucket": "sam", "key": DIGEST });
+    stored["inherited"] =
+        json!({ "marked": ["Api"], "uploads": { "Resources.Api.Properties.CodeUri": upload } });
+    assert_eq!(json!(Memo::read(&stored)), stored);
+}
+
+#[test]
 fn what_was_stored_before_a_field_was_added_is_read() {
     let memo =
         json!({ "version": 1, "outside": [], "no_echo": {}, "policy": null, "updated": 1000 });

@@ -8,10 +8,14 @@ use stackhook_aws::{Area, Artifacts, Fault};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::model::MAX_SOURCE_BYTES;
 use stackhook_domain::tree::File;
-use stackhook_driver::ports::engine::Purpose;
+use stackhook_driver::ports::engine::{Mode, Purpose};
 
 use super::{Work, remote};
-use crate::model::{self, Artifact, Content, Destination, Package, TemplateSource};
+use crate::api::Stage;
+use crate::decide::stack::Stack;
+use crate::model::{
+    self, Artifact, Content, Destination, Inheritance, Opening, Package, TemplateSource,
+};
 
 /// How many objects are asked for at once.
 const AT_ONCE: usize = 16;
@@ -20,6 +24,8 @@ pub(super) struct Packaged {
     pub(super) package: Package,
     /// Changes when the template does, but not with what is uploaded already.
     pub(super) recipe: Digest,
+    /// The live template, if it had to be read.
+    pub(super) live: Option<String>,
     /// Where its artifacts go.
     store: Artifacts,
 }
@@ -30,8 +36,26 @@ enum Text {
 }
 
 impl Work<'_> {
-    /// The template as it is sent. Nothing is uploaded yet.
+    /// The template as it was last sent, or would be. Nothing is uploaded yet.
     pub(super) async fn package(&self) -> Result<Packaged, Fault> {
+        let inherited = self.memo.as_ref().map(|memo| (*memo.inherited).clone());
+        self.package_with(inherited.unwrap_or_default(), None).await
+    }
+
+    /// The template to send for the stack `live`. A redeploy makes all of the stack stackhook's.
+    pub(super) async fn package_for(&self, live: Option<&Stack>) -> Result<Packaged, Fault> {
+        match live.filter(|_| self.job.mode != Mode::Redeploy) {
+            Some(_) if self.memo.is_some() => self.package().await,
+            adopted => self.package_with(Inheritance::default(), adopted).await,
+        }
+    }
+
+    /// What the stack `adopted` has takes the place of `inheritance`.
+    async fn package_with(
+        &self,
+        mut inheritance: Inheritance,
+        adopted: Option<&Stack>,
+    ) -> Result<Packaged, Fault> {
         let access = &self.engine.access;
         let text = match &self.spec.template {
             TemplateSource::Remote { url, .. } => {
@@ -40,37 +64,54 @@ impl Work<'_> {
             }
             TemplateSource::File { .. } => Text::Files(self.documents().await?),
         };
-        let mut store = access.documents(self.job).await?;
-        let mut package = self.package_into(&store, Area::Apply, &text, &BTreeSet::new())?;
+        let pack =
+            |store: &Artifacts, area: Area, reuse: &BTreeSet<String>, inheritance: &Inheritance| {
+                let (bucket, region) = (store.bucket(), store.region());
+                let to = Destination { bucket, prefix: area.prefix(), region, reuse, inheritance };
+                let package = match &text {
+                    Text::Files(documents) => {
+                        model::package(&self.spec, &self.job.desired.files, documents, &to)
+                    }
+                    Text::Fetched(fetched) => model::package_remote(&self.spec, fetched, &to),
+                };
+                package.map_err(Fault::permanent)
+            };
+        let (mut store, none) = (access.documents(self.job).await?, BTreeSet::new());
+        let mut package = pack(&store, Area::Apply, &none, &inheritance)?;
+        let live = match adopted {
+            Some(stack) => self.api.template_text(&stack.id, Stage::Original).await?,
+            None => None,
+        };
+        if let Some(live) = &live {
+            inheritance = self.inheritance_of(live, &package.openings).await?;
+            if !inheritance.is_empty() {
+                package = pack(&store, Area::Apply, &none, &inheritance)?;
+            }
+        }
         if package.has_code && store.region() != self.job.identity.region() {
             store = access.artifacts(self.job).await?;
-            package = self.package_into(&store, Area::Apply, &text, &BTreeSet::new())?;
+            package = pack(&store, Area::Apply, &none, &inheritance)?;
         }
         let recipe = Digest::of(&package.body);
         if self.job.purpose == Purpose::Plan && !package.artifacts.is_empty() {
             // What an apply has uploaded keeps its address, or it would show as a change.
             let applied = uploaded(&store, &package.artifacts).await?;
-            package = self.package_into(&store, Area::Plan, &text, &applied)?;
+            package = pack(&store, Area::Plan, &applied, &inheritance)?;
         }
-        Ok(Packaged { package, recipe, store })
+        Ok(Packaged { package, recipe, live, store })
     }
 
-    fn package_into(
-        &self,
-        store: &Artifacts,
-        area: Area,
-        text: &Text,
-        reuse: &BTreeSet<String>,
-    ) -> Result<Package, Fault> {
-        let (bucket, region) = (store.bucket(), store.region());
-        let to = Destination { bucket, prefix: area.prefix(), region, reuse };
-        let package = match text {
-            Text::Files(documents) => {
-                model::package(&self.spec, &self.job.desired.files, documents, &to)
+    async fn inheritance_of(&self, live: &str, openings: &[Opening]) -> Result<Inheritance, Fault> {
+        let (mut inheritance, claims) = Inheritance::of(live, openings);
+        let (mut files, mut contents) = (Vec::new(), Vec::new());
+        for claim in claims {
+            if claim.files() != files {
+                files = claim.files();
+                contents = self.read(&files).await?;
             }
-            Text::Fetched(fetched) => model::package_remote(&self.spec, fetched, &to),
-        };
-        package.map_err(Fault::permanent)
+            inheritance.examine(claim, &contents);
+        }
+        Ok(inheritance)
     }
 
     async fn documents(&self) -> Result<BTreeMap<String, Arc<[u8]>>, Fault> {

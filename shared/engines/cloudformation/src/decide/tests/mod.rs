@@ -122,6 +122,8 @@ impl Case {
             artifacts: Vec::new(),
             url: None,
             has_code: false,
+            openings: Vec::new(),
+            inherited: Default::default(),
         };
         let facts = Facts {
             identity: &identity(),

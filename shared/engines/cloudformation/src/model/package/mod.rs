@@ -1,6 +1,7 @@
 //! Turns a template and its local files into what CloudFormation can read.
 
 mod archive;
+mod inheritance;
 pub(super) mod rewrite;
 pub(super) mod sites;
 
@@ -15,6 +16,7 @@ use stackhook_domain::tree::{File, Mode, Tree, blob_hash};
 use stackhook_domain::yaml::Value;
 
 pub use self::archive::{check_file, zip};
+pub use self::inheritance::{Claim, Inheritance, Opening};
 use self::sites::{Form, Kind, Site};
 use super::bundle::{Bundle, Gatherer, Part};
 use super::checks::{self, Given, Stack};
@@ -34,6 +36,8 @@ pub struct Destination<'a> {
     /// Keys that exist under another prefix. The same content is pointed at there, so that a plan
     /// does not show what is deployed as changed.
     pub reuse: &'a BTreeSet<String>,
+    /// What stays as the tool before stackhook deployed it.
+    pub inheritance: &'a Inheritance,
 }
 
 impl Destination<'_> {
@@ -59,6 +63,10 @@ pub struct Package {
     pub url: Option<String>,
     /// Whether there is Lambda code, whose bucket must be in the stack's region.
     pub has_code: bool,
+    /// Where `body` points at files of the repository.
+    pub openings: Vec<Opening>,
+    /// The part of [`Destination::inheritance`] that still applies.
+    pub inherited: Inheritance,
 }
 
 /// An object to upload.
@@ -163,13 +171,21 @@ struct Packer<'a> {
     /// The text of each template, by its path.
     bodies: BTreeMap<String, String>,
     has_code: bool,
+    /// The path of the outermost template. No other inherits anything.
+    root: String,
+    openings: Vec<Opening>,
+    /// The content of each opening, by its name.
+    shared: BTreeMap<String, Arc<Content>>,
+    inherited: Inheritance,
 }
 
 impl<'a> Packer<'a> {
     fn pack(bundle: &Bundle, to: &'a Destination<'a>) -> Result<Package, String> {
         let named = to.reuse.iter().filter_map(|key| Some((key.rsplit('/').next()?, key)));
-        let (artifacts, bodies) = Default::default();
-        let mut packer = Self { to, existing: named.collect(), artifacts, bodies, has_code: false };
+        let (artifacts, bodies, has_code, openings, shared, inherited) = Default::default();
+        let (existing, root) = (named.collect(), bundle.path.clone());
+        let mut packer =
+            Self { to, existing, artifacts, bodies, has_code, root, openings, shared, inherited };
         let body = packer.body(bundle)?;
         let url = (body.len() > MAX_INLINE_BYTES).then(|| to.url(&packer.store_text(&body)));
         let mut nested = BTreeMap::new();
@@ -179,6 +195,8 @@ impl<'a> Packer<'a> {
             template: Template::read(&bundle.path, body.as_bytes())?,
             artifacts: artifacts.map(|(key, content)| Artifact { key, content }).collect(),
             has_code: packer.has_code,
+            openings: packer.openings,
+            inherited: packer.inherited,
             body,
             nested,
             url,
@@ -190,10 +208,23 @@ impl<'a> Packer<'a> {
             return Ok(body.clone());
         }
         let mut replacements = Vec::new();
+        let is_root = bundle.path == self.root;
         for (site, part) in bundle.parts() {
-            let key = self.store_part(part)?;
-            self.has_code |= site.kind == Kind::Code;
-            replacements.push((site.address.as_slice(), self.pointer(site, &key)));
+            let (name, content) = self.artifact(part)?;
+            // CloudFormation reads a snippet or a template with the caller's rights.
+            let can_inherit = is_root && !matches!(site.kind, Kind::Snippet | Kind::Template);
+            let inherited = can_inherit.then(|| self.inherit(site, &name, &content)).flatten();
+            let pointer = inherited.unwrap_or_else(|| {
+                self.has_code |= site.kind == Kind::Code;
+                let key = self.store(name, content);
+                self.pointer(site, self.to.bucket, &key)
+            });
+            replacements.push((site.address.as_slice(), pointer));
+        }
+        let marks = if is_root { self.to.inheritance.marks(&bundle.document.root) } else { vec![] };
+        for (name, address) in &marks {
+            self.inherited.marked.insert(name.clone());
+            replacements.push((address.as_slice(), rewrite::text(name)));
         }
         let body = if replacements.is_empty() && !bundle.document.has_aliases {
             bundle.document.text.clone()
@@ -225,15 +256,13 @@ impl<'a> Packer<'a> {
         Ok(())
     }
 
-    fn store_part(&mut self, part: &Part) -> Result<String, String> {
+    /// What `part` is uploaded as, and the name that follows from that.
+    fn artifact(&mut self, part: &Part) -> Result<(String, Content), String> {
         Ok(match part {
-            Part::Nested(child) => {
-                let body = self.body(child)?;
-                self.store_text(&body)
-            }
+            Part::Nested(child) => text_artifact(self.body(child)?),
             Part::File { path, file, .. } => {
                 let digest = Hasher::new("file artifact 1").field(file.hash.as_str()).finish();
-                self.store(format!("{digest}{}", extension(path)), || Content::File(file.clone()))
+                (format!("{digest}{}", extension(path)), Content::File(file.clone()))
             }
             Part::Zip { members, .. } => {
                 let hasher = members.iter().fold(Hasher::new("zip 1"), |hasher, (name, member)| {
@@ -241,36 +270,53 @@ impl<'a> Packer<'a> {
                     hasher.field(name).field([runs]).field(member.file.hash.as_str())
                 });
                 let listed = members.iter().map(|(name, found)| (name.clone(), found.file.clone()));
-                self.store(format!("{}.zip", hasher.finish()), || Content::Zip(listed.collect()))
+                (format!("{}.zip", hasher.finish()), Content::Zip(listed.collect()))
             }
         })
     }
 
+    /// The pointer to another tool's upload of the content called `name`, if `site` has one.
+    fn inherit(&mut self, site: &Site, name: &str, content: &Content) -> Option<Value> {
+        // Functions often share a large folder, which is listed once.
+        let content = self.shared.entry(name.to_owned()).or_insert_with(|| content.clone().into());
+        let opening = Opening::new(site, name.to_owned(), content.clone());
+        let place = opening.place.clone();
+        self.openings.push(opening);
+        let upload = self.to.inheritance.uploads.get(&place).filter(|it| it.name == name)?;
+        self.inherited.uploads.insert(place, upload.clone());
+        Some(self.pointer(site, &upload.bucket, &upload.key))
+    }
+
     fn store_text(&mut self, body: &str) -> String {
-        self.store(format!("{}.template", Digest::of(body)), || Content::Text(body.to_owned()))
+        let (name, content) = text_artifact(body.to_owned());
+        self.store(name, content)
     }
 
     /// The key of the content called `name`.
-    fn store(&mut self, name: String, content: impl FnOnce() -> Content) -> String {
+    fn store(&mut self, name: String, content: Content) -> String {
         if let Some(key) = self.existing.get(name.as_str()) {
             return (*key).clone();
         }
         let key = format!("{}{name}", self.to.prefix);
-        self.artifacts.entry(key.clone()).or_insert_with(content);
+        self.artifacts.entry(key.clone()).or_insert(content);
         key
     }
 
-    fn pointer(&self, site: &Site, key: &str) -> Value {
+    fn pointer(&self, site: &Site, bucket: &str, key: &str) -> Value {
         match site.form {
-            Form::Uri => rewrite::text(&format!("s3://{}/{key}", self.to.bucket)),
+            Form::Uri => rewrite::text(&format!("s3://{bucket}/{key}")),
             Form::Url => rewrite::text(&self.to.url(key)),
             Form::Fields(bucket_field, key_field) => Value::Map(
-                [(bucket_field, self.to.bucket), (key_field, key)]
+                [(bucket_field, bucket), (key_field, key)]
                     .map(|(name, text)| rewrite::pair(name.into(), rewrite::text(text), &site.at))
                     .into(),
             ),
         }
     }
+}
+
+fn text_artifact(body: String) -> (String, Content) {
+    (format!("{}.template", Digest::of(&body)), Content::Text(body))
 }
 
 /// The ending of `path` with its dot, where that is safe in an address. Some services go by it.

@@ -21,7 +21,7 @@ pub(super) enum Item {
 const SECTIONS: [&str; 5] = ["Parameters", "parameters", "Tags", "tags", "StackPolicy"];
 
 /// How a Git sync file names its template. The entry's `template` counts instead.
-const TEMPLATE_KEYS: [&str; 3] = ["template-file-path", "templateFilePath", "templatePath"];
+pub const GIT_SYNC_KEYS: [&str; 3] = ["template-file-path", "templateFilePath", "templatePath"];
 
 const DEFAULT_ENVIRONMENT: &str = "default";
 
@@ -98,7 +98,7 @@ fn has_sections(pairs: &[Pair]) -> bool {
         |node: &Node| is_map(node) || node.as_list().unwrap_or_default().iter().any(is_map);
     let is_empty = |node: &Node| node.items().is_ok_and(<[Node]>::is_empty);
     pairs.iter().any(|pair| is_section(pair) && holds_maps(&pair.value))
-        || pairs.iter().any(|pair| TEMPLATE_KEYS.contains(&&*pair.key))
+        || pairs.iter().any(|pair| GIT_SYNC_KEYS.contains(&&*pair.key))
         || pairs.iter().all(|pair| is_section(pair) && is_empty(&pair.value))
 }
 
@@ -125,7 +125,7 @@ fn sections(pairs: &[Pair]) -> Result<Vec<Item>, Problem> {
                     value.pairs()?.is_empty() || matches!(statements, Some(Some([])));
                 items.extend((!says_nothing).then(|| Item::Policy(value.clone())));
             }
-            (key, _) if TEMPLATE_KEYS.contains(&key) => {}
+            (key, _) if GIT_SYNC_KEYS.contains(&key) => {}
             (key, _) => {
                 let why = format!("{} stands beside sections such as `Parameters`", quoted(key));
                 let help = "Move it under `Parameters`, or write a plain map with no sections.";

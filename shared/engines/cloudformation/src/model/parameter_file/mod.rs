@@ -1,5 +1,6 @@
 //! A stack's parameters and tags, merged from its files and its entry.
 
+mod alone;
 mod formats;
 mod syntax;
 mod words;
@@ -11,8 +12,11 @@ use stackhook_domain::model::{Checked, Entry, Files, path};
 use stackhook_domain::problem::{Location, Problem, quoted};
 use stackhook_domain::yaml::Node;
 
+pub use self::alone::{ParameterFile, Said};
+pub use self::formats::GIT_SYNC_KEYS;
 use self::formats::Item;
 use self::syntax::Parsed;
+pub use self::words::split as split_words;
 use super::checks::Given;
 use super::findings::Findings;
 use super::settings::{joined, stack_policy};

@@ -46,7 +46,7 @@ pub(super) fn refuse_repeats<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> R
 ///
 /// Quotes around a name or a value are dropped, and a backslash escapes a space or a quote.
 /// A `${{ … }}` reference is never split.
-pub(super) fn split(text: &str, at: &Location) -> Result<Vec<String>, Problem> {
+pub fn split(text: &str, at: &Location) -> Result<Vec<String>, Problem> {
     let mut words = Vec::new();
     let mut word = String::new();
     let (mut quote, mut in_reference) = (None, false);

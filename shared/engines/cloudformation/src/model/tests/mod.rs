@@ -3,6 +3,7 @@
 mod checks;
 mod corpus;
 mod graph;
+mod inheritance;
 mod jinja;
 mod packaging;
 mod parameter_files;
@@ -11,7 +12,7 @@ mod settings;
 mod stack_input;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use stackhook_domain::ids::Sha;
 use stackhook_domain::model::{Cache, Model};
@@ -19,7 +20,7 @@ use stackhook_domain::problem::Problem;
 use stackhook_domain::tree::{File, Mode, Tree, blob_hash};
 use stackhook_domain::workspace::{Home, Instance, Resolver, Unresolved, Workspace};
 
-use super::{CloudFormationModel, Destination, Package, Spec, package};
+use super::{CloudFormationModel, Destination, Inheritance, Package, Spec, package};
 
 const QUEUE: &str = "Resources:\n  Queue: {Type: AWS::SQS::Queue}\n";
 
@@ -128,7 +129,8 @@ impl Repo {
 }
 
 fn destination<'a>(prefix: &'a str, reuse: &'a BTreeSet<String>) -> Destination<'a> {
-    Destination { bucket: "store", prefix, region: "eu-west-1", reuse }
+    static NOTHING: LazyLock<Inheritance> = LazyLock::new(Inheritance::default);
+    Destination { bucket: "store", prefix, region: "eu-west-1", reuse, inheritance: &NOTHING }
 }
 
 /// A template with these lines under `Parameters`.
