@@ -7,3 +7,7 @@ use anyhow::{Result, bail};
 pub(crate) fn run() -> Result<ExitCode> {
     bail!("`stackhook schema` is not built yet")
 }
+
+pub(crate) fn text() -> Result<String> {
+    Ok("{}\n".to_owned())
+}

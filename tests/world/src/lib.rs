@@ -11,7 +11,7 @@ pub mod limits;
 pub mod ministack;
 pub mod process;
 pub mod relay;
-mod sam;
+pub mod sam;
 pub mod standin;
 pub mod supervisor;
 pub mod tools;

@@ -20,10 +20,6 @@ pub(crate) async fn deploy(
     folder: &Path,
     parameters: &BTreeMap<String, String>,
 ) -> Result<()> {
-    require_loopback(endpoint)?;
-    // Otherwise it asks the internet for a newer version of itself.
-    let checked = json!({ "lastVersionCheck": jiff::Timestamp::now().as_second() });
-    fs::write(folder.join("metadata.json"), checked.to_string())?;
     let built = folder.join("build");
 
     let mut build = sam(endpoint, folder)?;
@@ -45,7 +41,12 @@ pub(crate) async fn deploy(
     output_of(deploy).await.map(drop)
 }
 
-fn sam(endpoint: &str, folder: &Path) -> Result<Command> {
+/// The SAM CLI, set to reach `endpoint` and nothing else. It keeps its own files in `folder`.
+pub fn sam(endpoint: &str, folder: &Path) -> Result<Command> {
+    require_loopback(endpoint)?;
+    // Otherwise it asks the internet for a newer version of itself.
+    let checked = json!({ "lastVersionCheck": jiff::Timestamp::now().as_second() });
+    fs::write(folder.join("metadata.json"), checked.to_string())?;
     let mut sam = Command::new(Tool::Sam.program("sam")?);
     // It keeps the rest of the environment, which cargo needs.
     for (name, _) in std::env::vars_os() {

@@ -6,7 +6,7 @@ mod plan;
 mod settings;
 
 pub use message::{Lock, errors};
-pub use model::TerraformModel;
+pub use model::{Survey, TerraformModel};
 pub use plan::{Document, forecast};
 pub use settings::{DEFAULT_WORKSPACE, Distribution, Settings, Variables};
 

@@ -19,7 +19,7 @@ Resources:
 ";
 
 /// A folder of a user's, with a space and an accent in its name.
-struct Folder(TempDir);
+pub(crate) struct Folder(TempDir);
 
 /// A program that sees nothing of this machine's settings.
 fn isolated(program: impl AsRef<std::ffi::OsStr>) -> Command {
@@ -30,7 +30,7 @@ fn isolated(program: impl AsRef<std::ffi::OsStr>) -> Command {
 }
 
 impl Folder {
-    fn with(files: &[(&str, &str)]) -> Self {
+    pub(crate) fn with(files: &[(&str, &str)]) -> Self {
         let folder = Self(TempDir::with_prefix("dépôt ").unwrap());
         files.iter().for_each(|(path, content)| folder.write(path, content));
         folder
@@ -49,11 +49,11 @@ impl Folder {
         folder
     }
 
-    fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.0.path()
     }
 
-    fn write(&self, path: &str, content: &str) {
+    pub(crate) fn write(&self, path: &str, content: &str) {
         let path = self.path().join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
@@ -65,7 +65,7 @@ impl Folder {
         self.write(path, &text.replace(old, new));
     }
 
-    fn git(&self, arguments: &[&str]) -> String {
+    pub(crate) fn git(&self, arguments: &[&str]) -> String {
         let mut git = isolated("git");
         git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
         stdout(git.current_dir(self.path()).args(arguments).output().unwrap())
@@ -83,20 +83,20 @@ impl Folder {
     }
 
     #[track_caller]
-    fn succeeds(&self, arguments: &[&str]) -> String {
+    pub(crate) fn succeeds(&self, arguments: &[&str]) -> String {
         stdout(self.command("", arguments).output().unwrap())
     }
 
     /// What it says on standard error, having printed no result and exited with 1.
     #[track_caller]
-    fn fails(&self, arguments: &[&str]) -> String {
+    pub(crate) fn fails(&self, arguments: &[&str]) -> String {
         let output = self.command("", arguments).output().unwrap();
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &[][..]), "{output:?}");
         String::from_utf8(output.stderr).unwrap()
     }
 
     #[track_caller]
-    fn json(&self, arguments: &[&str]) -> Value {
+    pub(crate) fn json(&self, arguments: &[&str]) -> Value {
         serde_json::from_str(&self.succeeds(&[arguments, &["--json"]].concat())).unwrap()
     }
 

@@ -75,7 +75,7 @@ pub(super) fn name(
 }
 
 /// A name for where `backend` keeps the state, if the sources tell.
-fn place(backend: &Backend, config: &BTreeMap<String, Expr>) -> Option<String> {
+pub(super) fn place(backend: &Backend, config: &BTreeMap<String, Expr>) -> Option<String> {
     let (kind, keys) = PLACES.iter().find(|(kind, _)| *kind == backend.kind)?;
     let value = |key: &&str| match config.get(*key) {
         Some(given) => Some(given.to_string()),

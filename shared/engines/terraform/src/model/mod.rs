@@ -4,6 +4,7 @@ mod backend;
 mod inputs;
 mod module;
 mod outline;
+mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use stackhook_domain::yaml::Node;
 use stackhook_order::{Common, Spec, setting};
 use stackhook_stateful::{Input, Sources, identifier, optional};
 
+pub use self::survey::Survey;
 use crate::{DEFAULT_WORKSPACE, Distribution, KEY, Settings};
 
 const KEYS: [&str; 8] =

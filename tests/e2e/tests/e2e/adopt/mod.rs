@@ -1,1 +1,4 @@
 //! `stackhook init` and `stackhook schema`.
+
+mod init;
+mod slow_tools;

@@ -1,0 +1,301 @@
+//! The commands in scripts, makefiles and pipelines that deploy a template. They are only read.
+//!
+//! Nothing else in a repository of loose templates has the names of its stacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use stackhook_cloudformation::model::{Template, split_words};
+use stackhook_domain::model::path;
+use stackhook_domain::problem::{Location, quoted};
+
+use super::templates::{self, Omitted};
+use super::{parameter_files, sam, variables};
+use crate::datum::Datum;
+use crate::draft::{Draft, Place, Stack, gap};
+use crate::repository::{Repository, extension};
+
+const COMMANDS: [(&str, Omitted); 4] = [
+    ("cloudformation deploy ", Omitted::Kept),
+    ("sam deploy ", Omitted::Kept),
+    ("cloudformation create-stack ", Omitted::Reset),
+    ("cloudformation update-stack ", Omitted::Reset),
+];
+
+const TEMPLATE: [&str; 4] = ["--template-file", "--template-body", "--template", "-t"];
+const PARAMETERS: [&str; 2] = ["--parameter-overrides", "--parameters"];
+const OTHERS: [&str; 7] = [
+    "--capabilities",
+    "--notification-arns",
+    "--profile",
+    "--region",
+    "--role-arn",
+    "--stack-name",
+    "--tags",
+];
+
+/// How the options start that only steer the tool's own uploads, questions and output.
+const IDLE: [&str; 8] =
+    ["--confirm-", "--debug", "--fail-on-", "--no-", "--output", "--query", "--resolve-", "--s3-"];
+
+/// A word of a command, and the variable that keeps it from being known.
+struct Word {
+    written: String,
+    value: Result<String, String>,
+}
+
+struct Command {
+    at: Location,
+    is_sam: bool,
+    omitted: Omitted,
+    options: BTreeMap<String, Vec<Word>>,
+}
+
+pub(super) fn read(repository: &Repository<'_>, draft: &mut Draft) {
+    let is_script = |file: &&str| {
+        ["sh", "bash", "mk", "yaml", "yml"].contains(&extension(file))
+            || ["Makefile", "makefile", "justfile", "Jenkinsfile"].contains(&path::file_name(file))
+    };
+    let adopted: BTreeSet<String> = (draft.stacks.iter().flat_map(|stack| &stack.block))
+        .filter_map(|(key, value)| value.as_text().filter(|_| key == "name").map(str::to_owned))
+        .collect();
+    let mut seen = BTreeSet::new();
+    for file in repository.paths().filter(is_script) {
+        let text = repository.glance(file);
+        // A template may hold a script for its own machines.
+        if !text.contains("--stack-name") || text.contains("AWS::") {
+            continue;
+        }
+        let Some((text, start)) = draft.take(repository.text(file)) else { continue };
+        for command in commands(&text, &start) {
+            let Some(word) = command.first(&["--stack-name"]) else { continue };
+            let help = "Set `name` on the stack that it deploys.";
+            match &word.value {
+                Ok(name) if adopted.contains(name) => {}
+                Ok(name) => add(repository, &command, name, &mut seen, draft),
+                Err(_) => {
+                    let message =
+                        format!("the stack's name {} is not known", quoted(&word.written));
+                    draft.note(gap(&command.at, message, help));
+                }
+            }
+        }
+    }
+}
+
+/// The variables that `text` sets exactly once, and for certain.
+fn assignments(text: &str) -> BTreeMap<&str, &str> {
+    let mut values = BTreeMap::<&str, Vec<&str>>::new();
+    for line in text.lines() {
+        let Some((name, value)) = line.trim().trim_start_matches("export ").split_once('=') else {
+            continue;
+        };
+        let name = name.trim_end_matches(':').trim_end();
+        let value = value.trim().trim_matches(['"', '\'']);
+        let bare = name.trim_end_matches(['?', '+', ' ']);
+        let is_certain = bare == name && !value.contains([' ', '`', ';', '"', '\'']);
+        values.entry(bare).or_default().extend(vec![value; if is_certain { 1 } else { 2 }]);
+    }
+    let once = values.into_iter().filter_map(|(name, values)| match values.as_slice() {
+        [only] => Some((name, *only)),
+        _ => None,
+    });
+    once.collect()
+}
+
+fn commands(text: &str, start: &Location) -> Vec<Command> {
+    let known = assignments(text);
+    let mut commands = Vec::new();
+    let mut lines = (1..).zip(text.lines().map(str::trim)).peekable();
+    while let Some((number, first)) = lines.next() {
+        let mut line = first.to_owned();
+        while let Some((_, next)) =
+            lines.next_if(|(_, next)| line.ends_with('\\') || next.starts_with("--"))
+        {
+            line.truncate(line.trim_end_matches('\\').len());
+            line.extend([" ", next]);
+        }
+        let at = start.at(number, 1);
+        let is_deploying = COMMANDS.iter().any(|(words, _)| line.contains(words));
+        if line.starts_with('#') || !is_deploying {
+            continue;
+        }
+        let words = split_words(&line, &at)
+            .unwrap_or_else(|_| line.split_whitespace().map(str::to_owned).collect());
+        for words in words.split(|word| ["&&", "||", ";", "|", ">", "#"].contains(&word.as_str())) {
+            let whole = words.join(" ");
+            if let Some((name, omitted)) = COMMANDS.iter().find(|(name, _)| whole.contains(name)) {
+                let (at, is_sam, options) =
+                    (at.clone(), name.starts_with("sam"), options(words, &known));
+                commands.push(Command { at, is_sam, omitted: *omitted, options });
+            }
+        }
+    }
+    commands
+}
+
+fn options(words: &[String], known: &BTreeMap<&str, &str>) -> BTreeMap<String, Vec<Word>> {
+    let word = |written: &str| Word {
+        written: written.to_owned(),
+        value: variables::expand(written, |name| known.get(name).copied()),
+    };
+    let mut options = BTreeMap::<String, Vec<Word>>::new();
+    let mut current = None;
+    for text in words.iter().map(|text| text.trim_end_matches(';')) {
+        if text.starts_with("--") || text == "-t" {
+            let (name, value) = text.split_once('=').map_or((text, None), |(a, b)| (a, Some(b)));
+            options.insert(name.to_owned(), Vec::from_iter(value.map(word)));
+            current = Some(name);
+        } else if let Some(values) = current.and_then(|name| options.get_mut(name))
+            && !["cloudformation", "deploy", "create-stack", "update-stack"].contains(&text)
+        {
+            values.push(word(text));
+        }
+    }
+    options
+}
+
+impl Command {
+    fn words<'a>(&'a self, names: &'a [&str]) -> impl Iterator<Item = &'a Word> {
+        names.iter().filter_map(|name| self.options.get(*name)).flatten()
+    }
+
+    fn first<'a>(&'a self, names: &'a [&str]) -> Option<&'a Word> {
+        self.words(names).next()
+    }
+
+    /// The values of the option `name` that are known. The others are doubts of `stack`.
+    fn values(&self, name: &str, stack: &mut Stack) -> Vec<String> {
+        let words = self.options.get(name).into_iter().flatten();
+        let known = words.filter_map(|word| {
+            if word.value.is_err() {
+                let message = format!("{} in `{name}` is not known", quoted(&word.written));
+                stack.doubt(gap(&self.at, message, "Write its value in the config."));
+            }
+            word.value.clone().ok()
+        });
+        known.collect()
+    }
+
+    /// The file that `written` names, from the script's folder or else from the root.
+    fn file(&self, repository: &Repository<'_>, written: &str) -> Option<String> {
+        let folders = [path::parent(self.at.file()), ""].into_iter();
+        let written = written.trim_start_matches("file://");
+        folders.filter_map(|folder| path::join(folder, written)).find(|it| repository.has(it))
+    }
+}
+
+fn add(
+    repository: &Repository<'_>,
+    command: &Command,
+    name: &str,
+    seen: &mut BTreeSet<(String, Place)>,
+    draft: &mut Draft,
+) {
+    let at = &command.at;
+    let path = match command.first(&TEMPLATE) {
+        Some(word) => word.value.as_ref().ok().and_then(|it| command.file(repository, it)),
+        None if command.is_sam => sam::TEMPLATES.iter().find_map(|it| command.file(repository, it)),
+        None => None,
+    };
+    let Some(path) = path else {
+        let message =
+            format!("the template of the stack {} is not in the repository", quoted(name));
+        return draft.note(gap(at, message, "Set this `name` on the stack of its source."));
+    };
+    let mut stack = templates::begin_named(draft, name, name, at);
+    let family = templates::claim(repository, &path, draft);
+    stack.set("template", path.as_str());
+    let template = family.get(&path).map(|outline| &outline.template);
+    parameters(repository, command, template, &mut stack, draft);
+
+    let mut tags = BTreeMap::new();
+    for tag in command.values("--tags", &mut stack) {
+        let long = tag.strip_prefix("Key=").and_then(|rest| rest.split_once(",Value="));
+        match long.or_else(|| tag.split_once('=')) {
+            Some((key, value)) => _ = tags.insert(key.to_owned(), value.to_owned()),
+            None => {
+                let message = format!("the tags in {} are not read", quoted(&tag));
+                stack.doubt(gap(at, message, "Write them under `tags`, or an apply removes them."));
+            }
+        }
+    }
+    stack.set("tags", Datum::map(tags));
+    stack.set("capabilities", templates::capabilities(&family));
+    let capabilities = command.values("--capabilities", &mut stack);
+    if !capabilities.is_empty() {
+        stack.set("capabilities", Datum::list(capabilities));
+    }
+    let topics = command.values("--notification-arns", &mut stack);
+    stack.set("notification_topics", Datum::list(topics));
+    if let Some(role) = command.values("--role-arn", &mut stack).first() {
+        stack.set("service_role", role.as_str());
+        stack.set_account_of(role);
+    }
+    if let Some(region) = command.values("--region", &mut stack).first() {
+        stack.set_region(region, at);
+    }
+    if let Some(profile) = command.values("--profile", &mut stack).first() {
+        stack.set_profile(profile, at);
+    }
+    let read = [&TEMPLATE[..], &PARAMETERS, &OTHERS].concat();
+    for option in command.options.keys().filter(|option| !read.contains(&option.as_str())) {
+        if !IDLE.iter().any(|idle| option.starts_with(idle)) {
+            let message = format!("the option {} has no counterpart", quoted(option));
+            stack.note(gap(at, message, "Check that you can do without it."));
+        }
+    }
+    // One script often has both `create-stack` and `update-stack`.
+    if seen.insert((name.to_owned(), stack.place.clone())) {
+        draft.stacks.push(stack);
+    }
+}
+
+fn parameters(
+    repository: &Repository<'_>,
+    command: &Command,
+    template: Option<&Template>,
+    stack: &mut Stack,
+    draft: &mut Draft,
+) {
+    let (mut files, mut values) = (Vec::new(), BTreeMap::new());
+    let (mut given, mut unknown) = (BTreeSet::new(), BTreeSet::new());
+    let declared = |name: &str| template?.parameters.get(name);
+    for word in command.words(&PARAMETERS) {
+        let text = word.value.as_ref().unwrap_or(&word.written);
+        let long = text.strip_prefix("ParameterKey=").and_then(|rest| rest.split_once(','));
+        let pair = match long {
+            Some((name, rest)) => Some((name, rest.strip_prefix("ParameterValue="))),
+            None => text.split_once('=').map(|(name, value)| (name, Some(value))),
+        };
+        if let Some(file) = command.file(repository, text).filter(|_| text.starts_with("file://")) {
+            if let Some(said) = stack.need(parameter_files::read(repository, &file, None)) {
+                given.extend(parameter_files::names(&said));
+                unknown.extend(said.previous);
+            }
+            draft.claimed.insert(file.clone());
+            files.push(file);
+        } else if let Some((name, value)) = pair.filter(|(name, _)| declared(name).is_some()) {
+            let is_hidden = declared(name).is_some_and(|parameter| parameter.no_echo);
+            match value.filter(|_| word.value.is_ok()) {
+                Some(value) if !is_hidden => {
+                    _ = values.insert(name.to_owned(), value.replace("\\,", ","))
+                }
+                None if !is_hidden => {
+                    let message =
+                        format!("the value of {} is not known, so it is kept", quoted(name));
+                    stack.note(gap(&command.at, message, "Write it under `parameters`."));
+                    unknown.insert(name.to_owned());
+                }
+                _ => {}
+            }
+            given.insert(name.to_owned());
+        } else {
+            let shown = quoted(pair.map_or(text.as_str(), |(name, _)| name));
+            let message = format!("{shown} is no parameter of the template, and no file");
+            stack.doubt(gap(&command.at, message, "Write what it stands for under `parameters`."));
+        }
+    }
+    stack.set("parameter_files", Datum::list(files));
+    stack.set("parameters", Datum::map(values));
+    templates::keep_parameters(stack, template, &given, unknown, command.omitted);
+}

@@ -1,0 +1,127 @@
+//! Loose templates, scripts, Git sync and SAM.
+
+use super::Adopted;
+use super::samples::*;
+
+#[test]
+fn an_empty_repository_gets_a_valid_config_with_an_example() {
+    let adopted = Adopted::of(&[("README.md", "")]);
+    adopted.has("stacks", "{}");
+    assert!(adopted.adoption.config.contains("#       template: network.yaml"));
+}
+
+#[test]
+fn each_parameter_file_gives_a_stack_whose_name_waits_for_a_person() {
+    let adopted = Adopted::of(LOOSE);
+
+    assert_eq!(adopted.stacks(), "?queue-dev ?queue-prod ?role");
+    adopted.has(
+        "stacks queue-prod cloudformation",
+        "{template: templates/queue.yaml, \
+         parameter_files: [params/queue-common.yaml, params/queue-prod.json]}",
+    );
+    adopted.has(
+        "stacks role cloudformation",
+        "{template: templates/role.yaml, keep_parameters: [Password], \
+         capabilities: [CAPABILITY_NAMED_IAM]}",
+    );
+    adopted.has("rules", "[{apply: manual, stacks: [queue-dev, queue-prod, role]}]");
+    adopted.notes("templates/role.yaml:1", "set `name`");
+    adopted.notes("params/stray.json:1", "no template takes these");
+}
+
+#[test]
+fn parameters_that_fit_two_templates_go_to_neither() {
+    let adopted = Adopted::of(&[("a.yaml", QUEUE), ("b.yaml", QUEUE), ("params.yaml", "Size: 1")]);
+    adopted.has("stacks a cloudformation parameter_files", "");
+    adopted.notes("params.yaml:1", "`a.yaml`, `b.yaml`");
+}
+
+#[test]
+fn nested_templates_and_copies_are_no_stacks() {
+    let parent = "Resources:\n  A: {Type: AWS::CloudFormation::Stack, Properties: {TemplateURL: a.yaml}}\n  \
+                  B: {Type: AWS::CloudFormation::Stack, Properties: {TemplateURL: 'https://x.example/b.yaml'}}\n";
+    let copy = r#"{"Resources": {"Queue": {"Type": "AWS::SQS::Queue"}}}"#;
+    let adopted = Adopted::of(&[
+        ("net/main.yaml", parent),
+        ("net/a.yaml", PLAIN),
+        ("net/a.json", copy),
+        ("net/b.yaml", PLAIN),
+        ("node_modules/x/template.yaml", PLAIN),
+    ]);
+
+    assert_eq!(adopted.stacks(), "?net");
+    adopted.notes("net/a.json:1", "a copy of `net/a.yaml`");
+    adopted.notes("net/b.yaml:1", "nests an upload");
+}
+
+#[test]
+fn a_template_that_check_refuses_is_set_aside_and_the_others_stay() {
+    let wrong = "Resources:\n  Queue:\n    Type: AWS::SQS::Queue\n    DependsOn: Nothing\n";
+    let adopted = Adopted::of(&[
+        ("bad.yaml", wrong),
+        ("good.yaml", PLAIN),
+        ("torn.yaml", &format!("{PLAIN}  ]")),
+    ]);
+
+    assert_eq!(adopted.stacks(), "#bad ?good");
+    adopted.notes("bad.yaml:4", "Nothing");
+    adopted.notes("torn.yaml:3", "not valid YAML");
+    assert!(adopted.adoption.config.contains("  # bad:\n  #   cloudformation:\n"));
+}
+
+#[test]
+fn a_script_tells_the_name_and_what_it_leaves_to_the_shell_is_kept() {
+    let adopted = Adopted::of(SCRIPT);
+
+    assert_eq!(adopted.stacks(), "orders-live");
+    adopted.has("targets", "{eu-north-1: {region: eu-north-1}}");
+    adopted.has(
+        "stacks orders-live cloudformation",
+        "{name: orders-live, template: infra/queue.yaml, parameters: {Colour: dark red}, \
+         keep_parameters: [Size], tags: {team: shop}}",
+    );
+    adopted.notes("infra/deploy.sh:3", "`Size` is not known");
+    adopted.notes("infra/deploy.sh:6", "`$1` is not known");
+}
+
+#[test]
+fn a_git_sync_file_becomes_the_parameter_file() {
+    let adopted = Adopted::of(GIT_SYNC);
+
+    assert_eq!(adopted.stacks(), "?queue-prod");
+    adopted.has(
+        "stacks queue-prod cloudformation",
+        "{template: net/queue.yaml, parameter_files: [sync/prod.yaml]}",
+    );
+    adopted.notes("sync/prod.yaml:1", "Git sync keeps the stack's name");
+}
+
+#[test]
+fn each_sam_environment_keeps_its_name_and_the_values_that_it_omits() {
+    let adopted = Adopted::of(SAM);
+
+    assert_eq!(adopted.stacks(), "shop shop-prod");
+    adopted.has(
+        "stacks shop cloudformation",
+        "{name: shop, template: app/template.yaml, parameter_files: [app/samconfig.toml], \
+         keep_parameters: [Colour], capabilities: [CAPABILITY_IAM, CAPABILITY_AUTO_EXPAND]}",
+    );
+    adopted.has("targets 222222222222", "{account: 222222222222}");
+    adopted.has("stacks shop-prod cloudformation parameters", "{Colour: blue, Size: 9}");
+    adopted.has("stacks shop-prod cloudformation tags", "{team: the shop}");
+    adopted.notes("app/samconfig.toml:12", "`Unused`");
+    adopted.notes("app/samconfig.toml:14", "`kms_key_id`");
+}
+
+#[test]
+fn one_name_in_two_unknown_accounts_is_not_deployed_twice() {
+    let environment =
+        |name| format!("[{name}.deploy.parameters]\nstack_name = 'app'\nprofile = '{name}'\n");
+    let config = environment("dev") + &environment("prod");
+    let adopted = Adopted::of(&[("template.yaml", PLAIN), ("samconfig.toml", &config)]);
+
+    assert_eq!(adopted.stacks(), "?app-dev #app-prod");
+    adopted.notes("samconfig.toml:5", "`app-dev` is `app` too");
+    adopted.notes("samconfig.toml:6", "which account the profile `prod` is");
+}
