@@ -1,7 +1,5 @@
 //! `ecspresso.yml`, and task definitions that nothing names.
 
-use std::collections::BTreeSet;
-
 use stackhook_domain::model::path;
 use stackhook_domain::problem::{Location, quoted};
 use stackhook_domain::yaml::{self, Node};
@@ -29,13 +27,12 @@ const JSONNET: &str = "Jsonnet is a program, and is not run";
 const RENDER: &str = "Commit what `ecspresso render` prints, and name that.";
 
 pub(super) fn read(repository: &Repository<'_>, given: &Given, draft: &mut Draft) {
-    let mut services = BTreeSet::new();
     for file in repository.paths().filter(|file| stem(file).starts_with("ecspresso")) {
         match extension(file) {
             "jsonnet" => draft.note(gap(&top(file), JSONNET, RENDER)),
             // A workflow may be called after the tool too.
             "yml" | "yaml" | "json" if repository.glance(file).contains("task_definition") => {
-                add(repository, given, file, &mut services, draft);
+                add(repository, given, file, draft);
             }
             _ => {}
         }
@@ -57,13 +54,7 @@ pub(super) fn read(repository: &Repository<'_>, given: &Given, draft: &mut Draft
     }
 }
 
-fn add(
-    repository: &Repository<'_>,
-    given: &Given,
-    file: &str,
-    services: &mut BTreeSet<(Option<String>, String)>,
-    draft: &mut Draft,
-) {
+fn add(repository: &Repository<'_>, given: &Given, file: &str, draft: &mut Draft) {
     let Some((text, start)) = draft.take(repository.text(file)) else { return };
     // The name is in the file, whose gaps are found first.
     let mut gaps = Draft::default().begin("", "ecs", &start);
@@ -91,13 +82,8 @@ fn add(
         (None, Some(region)) => stack.set_region(region, &start),
         (None, None) => {}
     }
-    let cluster = setting("cluster").map_or("default", |(cluster, _)| cluster);
-    if services.insert((stack.place.region.clone(), service.to_owned())) {
-        stack.set("cluster", cluster);
-        stack.set("service", service);
-    } else {
-        stack.set("service", format!("{}/{service}", path::file_name(cluster)));
-    }
+    stack.set("cluster", setting("cluster").map_or("default", |(cluster, _)| cluster));
+    stack.set("service", service);
     for key in ["task_definition", "service_definition"] {
         if let Some((relative, at)) = setting(key)
             && let Some(path) = stack.need(inside(path::parent(file), relative, at))
