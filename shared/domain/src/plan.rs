@@ -24,6 +24,10 @@ pub struct Plan {
     /// Outputs that appear, go, or may change. One that is not listed keeps its value.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<Difference>,
+    /// The outputs of an instance that is adopted as it is. No record has them yet, and those who
+    /// use them are planned with these.
+    #[serde(skip_serializing_if = "Outputs::is_empty")]
+    pub adopted_outputs: Outputs,
     /// What the reader should know, in whole sentences.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,

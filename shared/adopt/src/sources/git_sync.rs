@@ -4,7 +4,7 @@ use stackhook_cloudformation::model::GIT_SYNC_KEYS;
 use stackhook_domain::model::path;
 use stackhook_domain::yaml::Node;
 
-use super::templates::{self, Omitted, name_of};
+use super::templates::{self, Omitted, name_of, telling_words};
 use super::{inside, parameter_files};
 use crate::datum::Datum;
 use crate::draft::{Draft, gap};
@@ -42,7 +42,11 @@ fn add(repository: &Repository<'_>, file: &str, root: &Node, draft: &mut Draft) 
         return;
     };
     let (own, of_template) = (name_of(file), name_of(&template));
-    let name = if own.contains(&of_template) { own } else { format!("{of_template}-{own}") };
+    let name = match (own.contains(&of_template), telling_words(&own).is_empty()) {
+        (true, _) => own,
+        (false, true) => of_template,
+        (false, false) => format!("{of_template}-{own}"),
+    };
     let mut stack = templates::begin_unnamed(draft, &name, &node.location, UNNAMED);
     let help = "Turn it off for this stack before the first apply.";
     stack.note(gap(&node.location, "Git sync goes on deploying this file", help));

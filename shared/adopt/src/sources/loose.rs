@@ -45,8 +45,9 @@ pub(super) fn read(repository: &Repository<'_>, draft: &mut Draft) {
         }
     }
 
+    let names = names(&found);
     let mut assigned = parameter_files::assign(repository, &found, draft);
-    for (path, outline) in &found {
+    for ((path, outline), name) in found.iter().zip(&names) {
         let mut parents = parents.get(path::file_name(path)).into_iter().flatten();
         if let Some(parent) = parents.find(|parent| **parent != path.as_str()) {
             let message = format!("this is no stack: {} nests an upload of it", quoted(parent));
@@ -59,11 +60,12 @@ pub(super) fn read(repository: &Repository<'_>, draft: &mut Draft) {
             variant(file, path).last().is_some_and(|word| SHARED.contains(word))
         });
         if own.is_empty() {
-            add(repository, (path, outline), &[], &shared, draft);
+            add(repository, (path, outline), name, &shared, draft);
         }
         for file in own {
             let files = [shared.as_slice(), &[file]].concat();
-            add(repository, (path, outline), &variant(file.0, path), &files, draft);
+            let name = format!("{name}-{}", variant(file.0, path).join("-"));
+            add(repository, (path, outline), &name, &files, draft);
         }
     }
 }
@@ -104,6 +106,24 @@ fn twins(found: &BTreeMap<String, Outline>) -> Vec<(String, String)> {
     found.iter().filter_map(twin).collect()
 }
 
+/// A name for each template. Those that would share one get the folders that they do not share.
+fn names(found: &BTreeMap<String, Outline>) -> Vec<String> {
+    let folders = |path| path::parent(path).split('/');
+    let mut common = BTreeMap::<String, BTreeSet<&str>>::new();
+    for path in found.keys() {
+        let own: BTreeSet<_> = folders(path.as_str()).collect();
+        common.entry(name_of(path)).and_modify(|shared| *shared = &*shared & &own).or_insert(own);
+    }
+    let mut names = Vec::new();
+    for path in found.keys() {
+        let name = name_of(path);
+        let is_own = |folder: &&str| common.get(&name).is_some_and(|it| !it.contains(folder));
+        let words: Vec<_> = folders(path.as_str()).filter(is_own).flat_map(telling_words).collect();
+        names.push([words, vec![name.as_str()]].concat().join("-"));
+    }
+    names
+}
+
 /// What the path of a parameter file says that its template's does not, such as `prod`.
 fn variant<'a>(file: &'a str, template: &str) -> Vec<&'a str> {
     let known = telling_words(template);
@@ -115,11 +135,10 @@ fn variant<'a>(file: &'a str, template: &str) -> Vec<&'a str> {
 fn add(
     repository: &Repository<'_>,
     (path, outline): (&str, &Outline),
-    variant: &[&str],
+    name: &str,
     files: &[&(&str, Said)],
     draft: &mut Draft,
 ) {
-    let name = [name_of(path), variant.join("-")].join("-");
     let origin = top(files.last().map_or(path, |(file, _)| *file));
     let mut stack = templates::begin_unnamed(draft, name.trim_matches('-'), &origin, UNNAMED);
     stack.set("template", path);

@@ -110,7 +110,7 @@ fn nearest<'a>(file: &str, templates: impl Iterator<Item = &'a str>) -> Vec<&'a 
     let words = format!("-{}-", telling_words(file).join("-")).to_lowercase();
     let (mut best, mut found) = ((0, 0), Vec::new());
     for template in templates {
-        let name = name_of(template).to_lowercase();
+        let name = telling_words(&name_of(template)).join("-").to_lowercase();
         let named = if words.contains(&format!("-{name}-")) { name.len() } else { 0 };
         let folders = path::parent(template).split('/').zip(path::parent(file).split('/'));
         let score = (named, folders.take_while(|(ours, theirs)| ours == theirs).count());

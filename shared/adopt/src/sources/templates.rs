@@ -120,14 +120,21 @@ pub(super) fn telling_words(path: &str) -> Vec<&str> {
     words.filter(|word| !word.is_empty() && !is_idle(word)).collect()
 }
 
-/// A name for the stack of the file at `path`: its own, or else that of a folder around it.
+/// The part of `path` that names its stack: the file, or else the nearest folder that tells more.
+fn namesake(path: &str) -> &str {
+    let is_telling = |part: &&str| {
+        !["code", "infra", "src"].contains(part) && !telling_words(&format!("{part}/")).is_empty()
+    };
+    let mut parts = std::iter::once(stem(path)).chain(path::parent(path).rsplit('/'));
+    parts.find(is_telling).unwrap_or(stem(path))
+}
+
+/// A name for the stack of the file at `path`, which CloudFormation takes too.
 pub(super) fn name_of(path: &str) -> String {
-    let folders = path::parent(path).rsplit('/');
-    let mut words = telling_words(path::file_name(path));
-    if words.is_empty() {
-        words = folders.map(telling_words).find(|words| !words.is_empty()).unwrap_or_default();
-    }
-    words.join("-")
+    let mut parts: Vec<_> = namesake(path).split('.').collect();
+    // As in `network.cfn.yaml`.
+    while parts.len() > 1 && parts.pop_if(|last| telling_words(last).is_empty()).is_some() {}
+    parts.join("-").replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }
 
 /// A stack whose name in AWS the repository does not have.

@@ -56,6 +56,13 @@ fn nested_templates_and_copies_are_no_stacks() {
 }
 
 #[test]
+fn a_stack_is_called_after_its_file_and_the_folders_that_tell_it_apart() {
+    let paths = ["a/ec2/vpc.yaml", "a/fargate/vpc.yaml", "db.cfn.yaml", "web/src/template.yaml"];
+    let adopted = Adopted::of(&paths.map(|path| (path, PLAIN)));
+    assert_eq!(adopted.stacks(), "?ec2-vpc ?fargate-vpc ?db ?web");
+}
+
+#[test]
 fn a_template_that_check_refuses_is_set_aside_and_the_others_stay() {
     let wrong = "Resources:\n  Queue:\n    Type: AWS::SQS::Queue\n    DependsOn: Nothing\n";
     let adopted = Adopted::of(&[

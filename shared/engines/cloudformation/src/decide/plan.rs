@@ -142,6 +142,9 @@ impl Facts<'_> {
         let mut secret_outputs = SecretOutputs::of(&self.package.template, &level.secrecy);
         let kept = level.secrecy.parameters().intersection(&self.spec.keep_parameters);
         secret_outputs.add_unknown(&self.package.template, &kept.cloned().collect());
+        if let (Some(stack), None, Effect::Nothing) = (live, self.memo, effect) {
+            (plan.adopted_outputs, _) = secret_outputs.sift(stack, Some(self.masker));
+        }
         Drawn { plan, threats, guessed, secret_outputs, sets_policy }
     }
 

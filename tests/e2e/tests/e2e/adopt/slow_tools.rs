@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use aws_sdk_cloudformation::types::TemplateStage;
 use stackhook_world::harness::{Author, Files, MAIN, Repo, World};
 use stackhook_world::ministack::{KEY, REGION, require_loopback};
 use stackhook_world::process::output_of;
@@ -161,8 +162,8 @@ async fn a_sam_project_is_adopted_with_an_empty_plan_and_then_changes_only_what_
 
     let sams_bucket = format!("s3://{}/app/", repo.name());
     let left_with_sam = || async {
-        let live =
-            world.cloudformation().get_template().stack_name(repo.stack("app")).send().await?;
+        let live = world.cloudformation().get_template().stack_name(repo.stack("app"));
+        let live = live.template_stage(TemplateStage::Original).send().await?;
         anyhow::Ok(live.template_body().unwrap_or_default().matches(&sams_bucket).count())
     };
     assert_eq!(left_with_sam().await?, 2);
