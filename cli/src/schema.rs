@@ -2,12 +2,17 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use stackhook_domain::schema::schema;
+
+use crate::output;
 
 pub(crate) fn run() -> Result<ExitCode> {
-    bail!("`stackhook schema` is not built yet")
+    output::print(&text()?)?;
+    Ok(ExitCode::SUCCESS)
 }
 
+/// The schema, as a file has it.
 pub(crate) fn text() -> Result<String> {
-    Ok("{}\n".to_owned())
+    Ok(serde_json::to_string_pretty(&schema(&stackhook_engines::models()))? + "\n")
 }

@@ -19,7 +19,9 @@ pub mod reference;
 pub mod report;
 pub mod risk;
 pub mod rules;
+pub mod schema;
 pub mod served;
+pub mod shape;
 #[cfg(test)]
 mod testing;
 pub mod time;

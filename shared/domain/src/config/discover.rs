@@ -9,11 +9,31 @@ use crate::fleet::{DISCOVERED_BY, Discovery, Fleet, Member, Query, Roster, Sourc
 use crate::model::Checked;
 use crate::problem::{Location, Problem, Problems, quoted};
 use crate::rules::{Labels, Selector};
+use crate::shape::{Kind, Shape, key};
 use crate::time::Timestamp;
 use crate::workspace::Home;
 use crate::yaml::{Node, Pair, Value};
 
-const KEYS: [&str; 5] = ["unit", "via", "eks", "tag_labels", "except"];
+pub(super) const DISCOVER: Shape = Shape::new(
+    "`discover`",
+    &[
+        key(
+            "unit",
+            Kind::Text,
+            "The organizational unit, or the root, whose accounts are targets.",
+        ),
+        key(
+            "via",
+            targets::ACCOUNT,
+            "The account in which the unit is listed. Default: stackhook's own.",
+        ),
+        key("eks", Kind::NAMED_TEXTS, "The tags of the EKS clusters that are targets."),
+        key("tag_labels", Kind::TEXTS, "The tags that become labels."),
+        key("except", Kind::TEXTS, "The accounts or clusters to leave out."),
+    ],
+)
+.one_of(&["unit", "eks"]);
+
 /// What a stand-in has for a label that only a tag could give.
 const UNKNOWN_LABEL: &str = "unknown";
 
@@ -41,7 +61,7 @@ impl Discover {
     /// Reads the `discover` at `node`, of the entry `target`.
     pub(super) fn read(node: &Node, target: &Node) -> Checked<Self> {
         node.pairs()?;
-        let unknown = node.unknown_keys("`discover`", &KEYS);
+        let unknown = DISCOVER.unknown_keys(node);
         if !unknown.is_empty() {
             return Err(unknown);
         }

@@ -3,18 +3,45 @@
 use std::sync::Arc;
 
 use super::FILE_NAME;
-use super::policies::Written;
-use super::rules::{self, WrittenRule};
-use super::stack::Stack;
-use super::targets::Targets;
+use super::policies::{self, Written};
+use super::rules::{self, RULE, WrittenRule};
+use super::stack::{STACK, Stack};
+use super::targets::{TARGET, Targets};
 use crate::digest::Digest;
 use crate::model::Checked;
 use crate::problem::{Problem, Problems, quoted};
+use crate::shape::{Kind, Shape, key};
 use crate::yaml::{Node, Value};
 
 const VERSION: &str = "1";
-const KEYS: [&str; 7] =
-    ["version", "include", "targets", "stacks", "rules", "policies", "atlantis_comments"];
+pub(crate) const ROOT: Shape = Shape::new(
+    "the config",
+    &[
+        key("version", Kind::Number(1, 1), "The version of the config's format.").required(),
+        key("include", Kind::TEXTS, "More files with `stacks`: paths or globs."),
+        key(
+            "targets",
+            Kind::Map(&Kind::Shape(&TARGET)),
+            "Where to deploy, by name. With none there is one, `default`.",
+        ),
+        key("stacks", Kind::Map(&Kind::Stack(&STACK)), "What to deploy, by name."),
+        key(
+            "rules",
+            Kind::List(&Kind::Shape(&RULE)),
+            "Who may apply, and when. A later rule overrides an earlier one.",
+        ),
+        key(
+            "policies",
+            Kind::Map(&policies::KIND),
+            "What plans and clusters must satisfy, by name.",
+        ),
+        key(
+            "atlantis_comments",
+            Kind::Boolean,
+            "Whether `atlantis plan` and `atlantis apply` work as comments.",
+        ),
+    ],
+);
 const ROOT_ONLY_KEYS: [&str; 5] = ["include", "targets", "rules", "policies", "atlantis_comments"];
 const NO_STACKS: &str = "To have no stacks on purpose, write `stacks: {}`.";
 
@@ -47,7 +74,7 @@ impl Document {
         }
 
         let mut problems = Problems::default();
-        problems.add(node.unknown_keys("the config", &KEYS));
+        problems.add(ROOT.unknown_keys(&node));
         let mut complete = !problems.failed;
         refuse_tags(&node, &mut problems);
         let mut stacks = Vec::new();

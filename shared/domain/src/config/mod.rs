@@ -25,6 +25,7 @@ use crate::model::{Checked, FileRef, Files, path};
 use crate::problem::{Location, Problems, quoted};
 use crate::yaml::Node;
 use document::Document;
+pub(crate) use document::ROOT;
 use rules::WrittenRule;
 use stack::Stack;
 use targets::Targets;

@@ -3,18 +3,43 @@
 use crate::fleet::Terms;
 use crate::model::Checked;
 use crate::problem::Problem;
+use crate::shape::{Kind, Shape, key};
 use crate::workspace::MAX_INSTANCES;
 use crate::yaml::Node;
 
-const KEYS: [&str; 2] = ["count", "prefer"];
-const WEIGHTS: [&str; 2] = ["cpu", "memory"];
+pub(super) const PLACEMENT: Shape = Shape::new(
+    "`placement`",
+    &[
+        key(
+            "count",
+            Kind::Number(1, MAX_INSTANCES as i64),
+            "How many of its targets get the stack.",
+        )
+        .required(),
+        key(
+            "prefer",
+            Kind::Shape(&PREFER),
+            "What the targets are ranked by. Default: both, equally.",
+        ),
+    ],
+);
+
+const PREFER: Shape = Shape::new(
+    "`prefer`",
+    &[
+        key("cpu", WEIGHT, "The weight of free CPU. A negative one prefers full clusters."),
+        key("memory", WEIGHT, "The weight of free memory. A negative one prefers full clusters."),
+    ],
+);
+
+const WEIGHT: Kind = Kind::Number(-HEAVIEST as i64, HEAVIEST as i64);
 const HEAVIEST: i8 = 10;
 
 pub(super) fn read(node: &Node) -> Checked<Terms> {
     node.pairs()?;
     let prefer = node.get("prefer");
-    let mut unknown = node.unknown_keys("`placement`", &KEYS);
-    unknown.extend(prefer.into_iter().flat_map(|it| it.unknown_keys("`prefer`", &WEIGHTS)));
+    let mut unknown = PLACEMENT.unknown_keys(node);
+    unknown.extend(prefer.into_iter().flat_map(|it| PREFER.unknown_keys(it)));
     if !unknown.is_empty() {
         return Err(unknown);
     }

@@ -4,13 +4,47 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::rules::{WrittenRule, patterns, people};
+use super::selector;
 use super::targets::{self, Targets};
 use crate::model::{Checked, FileRef, Files, Found, path};
 use crate::pattern::Pattern;
 use crate::policy::{Mode, Modules, Policy};
 use crate::problem::{Location, Problem, Problems, quoted};
 use crate::rules::{DriftRule, Rule, Setting};
+use crate::shape::{Kind, Shape, key};
 use crate::yaml::{self, Node, Pair, Value};
+
+pub(super) const KIND: Kind = Kind::Either(&[Kind::Shape(&ON_PLANS), Kind::Shape(&ON_CLUSTERS)]);
+
+const MODES: [(&str, Mode); 2] = [("inform", Mode::Inform), ("enforce", Mode::Enforce)];
+
+const ON_PLANS: Shape = Shape::new(
+    "a policy",
+    &[
+        key("rego", Kind::TEXTS, "The Rego files or folders that judge each plan.").required(),
+        key("mode", Kind::Choice(&MODES), "Whether a violation is only shown, or stops the apply.")
+            .required(),
+        key("stacks", Kind::TEXTS, "The stacks that it judges: names or globs. Default: all."),
+        key("targets", selector::KIND, "The targets that it judges. Default: all."),
+        key("owners", Kind::TEXTS, "The users and teams who may waive it."),
+    ],
+);
+
+const ON_CLUSTERS: Shape = Shape::new(
+    "a policy on clusters",
+    &[
+        key("objects", Kind::Text, "A file or a folder of Open Cluster Management's policies.")
+            .required()
+            .expanded(),
+        key("mode", Kind::Choice(&MODES), "Whether a violation is only shown, or put right.")
+            .required(),
+        key(
+            "targets",
+            selector::KIND,
+            "The targets that it judges. Default: those with a cluster.",
+        ),
+    ],
+);
 
 /// What the stacks that stand for policies on clusters are called, before the policy's name.
 pub const POLICY_STACK: &str = "policy/";
@@ -43,11 +77,10 @@ impl Written {
         }
         node.pairs()?;
         let unknown = match node.get("objects") {
-            Some(_) => node.unknown_keys("a policy on clusters", &["objects", "mode", "targets"]),
-            None => node.unknown_keys(
-                "a policy",
-                &["rego", "objects", "mode", "stacks", "targets", "owners"],
-            ),
+            Some(_) => ON_CLUSTERS.unknown_keys(node),
+            None => {
+                node.unknown_keys(ON_PLANS.place, &[ON_PLANS.names(), vec!["objects"]].concat())
+            }
         };
         if !unknown.is_empty() {
             return Err(unknown);
@@ -57,7 +90,7 @@ impl Written {
         };
         let written_mode =
             node.get("mode").ok_or_else(|| lacks("`mode`", "Write `inform` or `enforce`."))?;
-        let mode = written_mode.choice(&[("inform", Mode::Inform), ("enforce", Mode::Enforce)])?;
+        let mode = written_mode.choice(&MODES)?;
         if let Some(objects) = node.get("objects") {
             return self.add_stack(pair, objects, (mode, written_mode), targets);
         }

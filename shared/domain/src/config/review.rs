@@ -8,7 +8,18 @@ use super::verify::url;
 use crate::expr::Expr;
 use crate::model::Checked;
 use crate::problem::{Problem, Problems, quoted};
+use crate::shape::{Kind, Shape, key};
 use crate::yaml::Node;
+
+pub(super) const REVIEW_ENV: Shape = Shape::new(
+    "`review_env`",
+    &[
+        key("target", Kind::Text, "Where copies go. It needs `review_envs: true`.").required(),
+        key("url", Kind::Text, "Shown once a copy is live.").expanded(),
+        key("ttl", Kind::DURATION, "How long a copy lives after the last push. Default: `7d`.")
+            .expanded(),
+    ],
+);
 
 const DEFAULT_TTL: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const LONGEST_TTL_DAYS: u64 = 90;
@@ -35,7 +46,7 @@ impl ReviewEnv {
 /// The target that the `review_env` at `node` names.
 pub(crate) fn target<'n>(node: &'n Node, targets: &Targets) -> Checked<&'n str> {
     node.pairs()?;
-    let unknown = node.unknown_keys("`review_env`", &["target", "url", "ttl"]);
+    let unknown = REVIEW_ENV.unknown_keys(node);
     if !unknown.is_empty() {
         return Err(unknown);
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::duration::duration;
-use super::selector::selector;
+use super::selector::{self, selector};
 use super::verify::{DEFAULT_WATCH, Verify};
 use crate::expr::Expr;
 use crate::ids::InstanceId;
@@ -11,9 +11,24 @@ use crate::model::Checked;
 use crate::problem::{Problem, Problems, quoted};
 use crate::reference::Reference;
 use crate::rules::Selector;
+use crate::shape::{Kind, Shape, key};
+use crate::workspace::MAX_INSTANCES;
 use crate::yaml::Node;
 
-const KEYS: [&str; 6] = ["targets", "count", "percent", "pause", "confirm", "alarms"];
+pub(super) const WAVE: Shape = Shape::new(
+    "a wave",
+    &[
+        key("targets", selector::KIND, "It takes the instances on these targets."),
+        key("count", Kind::Number(1, MAX_INSTANCES as i64), "It takes this many instances."),
+        key("percent", Kind::Number(1, 100), "It takes this share of all instances, rounded up."),
+        key("pause", Kind::DURATION, "How long the next wave waits."),
+        key("confirm", Kind::Boolean, "Whether the next wave waits for `stackhook apply`."),
+        key("alarms", Kind::TEXTS, "CloudWatch alarms that must stay quiet before the next wave.")
+            .expanded(),
+    ],
+)
+.one_of(&["targets", "count", "percent"]);
+
 const MAX_WAVES: usize = 50;
 
 /// A wave as written. Its `alarms` are read once per instance, after expansion.
@@ -47,13 +62,13 @@ pub(super) fn read(node: &Node) -> Checked<Vec<WrittenWave>> {
 
 fn wave(node: &Node) -> Checked<WrittenWave> {
     node.pairs()?;
-    let unknown = node.unknown_keys("a wave", &KEYS);
+    let unknown = WAVE.unknown_keys(node);
     if !unknown.is_empty() {
         return Err(unknown);
     }
     let size = match (node.get("targets"), node.get("count"), node.get("percent")) {
         (Some(targets), None, None) => Size::Chosen(selector(targets)?, targets.clone()),
-        (None, Some(count), None) => Size::Count(up_to(count, 20_000)?),
+        (None, Some(count), None) => Size::Count(up_to(count, MAX_INSTANCES)?),
         (None, None, Some(percent)) => Size::Percent(up_to(percent, 100)?),
         _ => {
             let problem =

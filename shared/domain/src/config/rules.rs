@@ -1,46 +1,76 @@
 //! The config's `rules`.
 
-use super::targets;
+use super::{selector, targets};
 use crate::pattern::Pattern;
 use crate::problem::{Problem, Problems, is_invisible, quoted};
 use crate::rules::{
     ApplyWhen, Confirm, DriftRule, People, Removed, Rule, RuleBook, Setting, Window,
 };
+use crate::shape::{Kind, Shape, key};
 use crate::yaml::Node;
+
+pub(super) const RULE: Shape = Shape::new(
+    "a rule",
+    &[
+        key("stacks", Kind::TEXTS, "The stacks that it is for: names or globs. Default: all."),
+        key("targets", selector::KIND, "The targets that it is for. Default: all."),
+        key(
+            "apply",
+            Kind::Choice(&APPLY),
+            "On merge or by a command before it; on merge only; only by a command after it.",
+        ),
+        key("approvals", Kind::COUNT, "How many approvals an apply needs."),
+        key("approvers", Kind::TEXTS, "Whose approval counts: `anyone`, or users and teams."),
+        key(
+            "appliers",
+            Kind::TEXTS,
+            "Who may give commands that change a target: `anyone`, or users and teams.",
+        ),
+        key(
+            "confirm",
+            Kind::Choice(&CONFIRM),
+            "Which actions wait for a command if no request showed them.",
+        ),
+        key("automerge", Kind::Boolean, "Whether a request is merged once all of it is applied."),
+        key("drift", Kind::Choice(&DRIFT), "What a scan does."),
+        key("ignore_drift", Kind::TEXTS, "What a scan leaves out: `Resource.Property` globs."),
+        key(
+            "window",
+            Kind::Text,
+            "When applies may start: `always`, or five cron fields and a time zone.",
+        ),
+        key("removed", Kind::Choice(&REMOVED), "What happens to an instance that left the config."),
+    ],
+);
+
+const APPLY: [(&str, ApplyWhen); 3] =
+    [("both", ApplyWhen::Both), ("on_merge", ApplyWhen::OnMerge), ("manual", ApplyWhen::Manual)];
+const CONFIRM: [(&str, Confirm); 4] = [
+    ("data_loss", Confirm::DataLoss),
+    ("destructive", Confirm::Destructive),
+    ("always", Confirm::Always),
+    ("never", Confirm::Never),
+];
+const DRIFT: [(&str, DriftRule); 3] =
+    [("report", DriftRule::Report), ("heal", DriftRule::Heal), ("off", DriftRule::Off)];
+const REMOVED: [(&str, Removed); 2] = [("keep", Removed::Keep), ("delete", Removed::Delete)];
 
 type Reader = fn(&Node) -> Result<Setting, Problem>;
 
 const SETTINGS: [(&str, Reader); 10] = [
-    ("apply", |node| {
-        use ApplyWhen::{Both, Manual, OnMerge};
-        node.choice(&[("both", Both), ("on_merge", OnMerge), ("manual", Manual)])
-            .map(Setting::Apply)
-    }),
+    ("apply", |node| node.choice(&APPLY).map(Setting::Apply)),
     ("approvals", |node| node.number().map(Setting::Approvals)),
     ("approvers", |node| people(node).map(Setting::Approvers)),
     ("appliers", |node| people(node).map(Setting::Appliers)),
-    ("confirm", |node| {
-        let choices = [
-            ("data_loss", Confirm::DataLoss),
-            ("destructive", Confirm::Destructive),
-            ("always", Confirm::Always),
-            ("never", Confirm::Never),
-        ];
-        node.choice(&choices).map(Setting::Confirm)
-    }),
+    ("confirm", |node| node.choice(&CONFIRM).map(Setting::Confirm)),
     ("automerge", |node| node.boolean().map(Setting::Automerge)),
-    ("drift", |node| {
-        use DriftRule::{Heal, Off, Report};
-        node.choice(&[("report", Report), ("heal", Heal), ("off", Off)]).map(Setting::Drift)
-    }),
+    ("drift", |node| node.choice(&DRIFT).map(Setting::Drift)),
     ("ignore_drift", |node| {
         let glob = |item| pattern(item).map(String::from);
         node.items()?.iter().map(glob).collect::<Result<_, _>>().map(Setting::IgnoreDrift)
     }),
     ("window", |node| window(node).map(Setting::Window)),
-    ("removed", |node| {
-        node.choice(&[("keep", Removed::Keep), ("delete", Removed::Delete)]).map(Setting::Removed)
-    }),
+    ("removed", |node| node.choice(&REMOVED).map(Setting::Removed)),
 ];
 
 /// A rule, and where it stands.
@@ -63,8 +93,7 @@ pub(crate) fn book(rules: &[WrittenRule]) -> RuleBook {
 fn rule(node: &Node) -> Result<Rule, Vec<Problem>> {
     node.pairs()?;
     let mut problems = Problems::default();
-    let keys = [&["stacks", "targets"], &SETTINGS.map(|(key, _)| key)[..]].concat();
-    problems.add(node.unknown_keys("a rule", &keys));
+    problems.add(RULE.unknown_keys(node));
     let setting = |(key, read): &(&str, Reader)| problems.take(read(node.get(key)?));
     let settings: Vec<_> = SETTINGS.iter().filter_map(setting).collect();
     if settings.is_empty() && !problems.failed {
@@ -126,4 +155,10 @@ pub(super) fn people(node: &Node) -> Result<Option<People>, Problem> {
         return Err(node.error("this list names nobody").with_help(help));
     }
     Ok(Some(people))
+}
+
+#[test]
+fn every_key_of_a_rule_is_read() {
+    let settings = SETTINGS.map(|(key, _)| key);
+    assert_eq!(RULE.names(), [&["stacks", "targets"], &settings[..]].concat());
 }

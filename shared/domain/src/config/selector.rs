@@ -5,9 +5,40 @@ use std::collections::BTreeSet;
 use super::targets::labels;
 use crate::problem::{Problem, is_invisible, quoted};
 use crate::rules::{Condition, Requirement, Selector};
+use crate::shape::{Kind, Shape, key};
 use crate::yaml::{Node, Value};
 
-const PARTS: [&str; 2] = ["matchLabels", "matchExpressions"];
+pub(super) const KIND: Kind =
+    Kind::Either(&[Kind::TEXTS, Kind::Shape(&SELECTOR), Kind::NAMED_TEXTS]);
+
+const SELECTOR: Shape = Shape::new(
+    "a selector",
+    &[
+        key("matchLabels", Kind::NAMED_TEXTS, "Labels that a target must have."),
+        key(
+            "matchExpressions",
+            Kind::List(&Kind::Shape(&EXPRESSION)),
+            "Conditions that its labels must meet.",
+        ),
+    ],
+);
+
+const EXPRESSION: Shape = Shape::new(
+    "an expression",
+    &[
+        key("key", Kind::Text, "The label.").required(),
+        key(
+            "operator",
+            Kind::Choice(&TESTS),
+            "How it is tested. `NotIn` also takes a target that lacks it.",
+        )
+        .required(),
+        key("values", Kind::TEXTS, "For `In` and `NotIn`."),
+    ],
+);
+
+const TESTS: [(&str, ()); 4] = [("In", ()), ("NotIn", ()), ("Exists", ()), ("DoesNotExist", ())];
+
 /// No target's name has one of these, and any text form but a list of bare keys does.
 const OPERATORS: [char; 3] = ['=', '!', '('];
 
@@ -23,7 +54,9 @@ pub(crate) fn selector(node: &Node) -> Result<Selector, Problem> {
                     .with_help("Write terms like `a=b, c!=d, e in (x, y), f notin (z), g, !h`.")
             })
         }
-        Value::Map(pairs) if pairs.is_empty() || PARTS.iter().any(is_part) => structured(node),
+        Value::Map(pairs) if pairs.is_empty() || SELECTOR.names().iter().any(is_part) => {
+            structured(node)
+        }
         Value::Map(_) => labels(node).map(Selector::Labels),
         _ => match node.items().unwrap_or_default() {
             [] => Err(node
@@ -43,13 +76,13 @@ fn name(item: &Node) -> Result<String, Problem> {
     }
 }
 
-fn only_keys(node: &Node, place: &str, known: &[&str]) -> Result<(), Problem> {
+fn only_keys(node: &Node, shape: &Shape) -> Result<(), Problem> {
     node.pairs()?;
-    node.unknown_keys(place, known).into_iter().next().map_or(Ok(()), Err)
+    shape.unknown_keys(node).into_iter().next().map_or(Ok(()), Err)
 }
 
 fn structured(node: &Node) -> Result<Selector, Problem> {
-    only_keys(node, "a selector", &PARTS)?;
+    only_keys(node, &SELECTOR)?;
     // A slip of the indentation would otherwise choose every target.
     if let Some(part) = node.pairs()?.iter().find(|pair| pair.value.is_null()) {
         return Err(part.location.error(format!("`{}` has no value", part.key)));
@@ -64,7 +97,7 @@ fn structured(node: &Node) -> Result<Selector, Problem> {
 }
 
 fn expression(node: &Node) -> Result<Requirement, Problem> {
-    only_keys(node, "an expression", &["key", "operator", "values"])?;
+    only_keys(node, &EXPRESSION)?;
     let required = |key: &str| {
         node.get(key).ok_or_else(|| node.error(format!("this expression has no `{key}`")))
     };
@@ -72,7 +105,7 @@ fn expression(node: &Node) -> Result<Requirement, Problem> {
     let values = node.get("values").map_or(Ok(&[][..]), Node::items)?.iter();
     let values: BTreeSet<_> =
         values.map(|value| value.text().map(str::to_owned)).collect::<Result<_, _>>()?;
-    let name = operator.choice(&["In", "NotIn", "Exists", "DoesNotExist"].map(|it| (it, it)))?;
+    let name = operator.choice(&TESTS).and(operator.text())?;
     let condition = match (name, values.is_empty()) {
         ("In", false) => Condition::In(values),
         ("NotIn", false) => Condition::NotIn(values),

@@ -3,7 +3,31 @@
 use crate::expr::Expr;
 use crate::model::{Checked, Cluster};
 use crate::problem::{Problem, Problems, quoted};
+use crate::shape::{Kind, Shape, key};
 use crate::yaml::Node;
+
+pub(super) const KIND: Kind = Kind::Either(&[Kind::Shape(&EKS), Kind::Shape(&SERVER)]);
+
+const EKS: Shape = Shape::new(
+    "an EKS `cluster`",
+    &[key("eks", Kind::Text, "The name of an EKS cluster in the target's account and region.")
+        .required()
+        .expanded()],
+);
+
+const SERVER: Shape = Shape::new(
+    "a `cluster`",
+    &[
+        key("server", Kind::Text, "The API server's `https://` address.").required().expanded(),
+        key("ca", Kind::Text, "Its certificate authority, as PEM or as a kubeconfig has it.")
+            .expanded(),
+        key("token", Kind::Text, "A reference to the secret that has the token for applies.")
+            .required()
+            .expanded(),
+        key("plan_token", Kind::Text, "The same for plans and drift checks. Default: `token`.")
+            .expanded(),
+    ],
+);
 
 const LONGEST_NETWORK: usize = 32;
 const FORMS: &str = "Write `{ eks: NAME }`, or `{ server: URL, ca: PEM, token: SECRET }`.";
@@ -26,10 +50,9 @@ pub(super) fn check_cluster(node: &Node) -> Checked<()> {
     let mut problems = Problems::default();
     let has = |key| node.get(key).is_some();
     if has("eks") {
-        problems.add(node.unknown_keys("an EKS `cluster`", &["eks"]));
+        problems.add(EKS.unknown_keys(node));
     } else {
-        let keys = ["eks", "server", "ca", "token", "plan_token"];
-        problems.add(node.unknown_keys("a `cluster`", &keys));
+        problems.add(node.unknown_keys(SERVER.place, &[EKS.names(), SERVER.names()].concat()));
         if !(problems.failed || has("server") && has("token")) {
             problems.add(node.error("`cluster` does not say how to reach it").with_help(FORMS));
         }

@@ -7,27 +7,61 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::duration::duration;
 use super::rollout::{self, WrittenWave};
-use super::{fingerprint, placement};
+use super::{fingerprint, placement, review, selector, targets, verify};
 use crate::digest::{Digest, Hasher};
 use crate::expr::Expr;
 use crate::fleet::Terms;
 use crate::model::{Checked, path};
 use crate::problem::{Location, Problem, Problems, is_invisible, listed, quoted};
+use crate::shape::{Kind, Shape, key};
+use crate::workspace::build::BUILD;
 use crate::yaml::{Node, Pair};
 
-const KEYS: &[&str] = &[
-    "targets",
-    "for_each",
-    "region",
-    "depends_on",
-    "watch",
-    "build",
-    "wait_for",
-    "verify",
-    "review_env",
-    "rollout",
-    "placement",
-];
+pub(super) const STACK: Shape = Shape::new(
+    "a stack",
+    &[
+        key(
+            "targets",
+            selector::KIND,
+            "Where it goes: `all`, names, or a label selector. Required with several targets.",
+        ),
+        key("for_each", Kind::TEXTS, "Globs. Each file or folder that matches gives a stack."),
+        key("region", targets::REGION, "Overrides the target's region.").expanded(),
+        key("depends_on", Kind::TEXTS, "The stacks to apply first: names or globs.").expanded(),
+        key("watch", Kind::TEXTS, "More files, folders or globs whose change makes it due.")
+            .expanded(),
+        key("build", Kind::Shape(&BUILD), "Commands that make files before the engine reads them.")
+            .expanded(),
+        key(
+            "wait_for",
+            Kind::Shape(&WAIT_FOR),
+            "Commit statuses that must be green before an apply.",
+        )
+        .expanded(),
+        key("verify", Kind::Shape(&verify::VERIFY), "What must stay healthy after an apply.")
+            .expanded(),
+        key("review_env", Kind::Shape(&review::REVIEW_ENV), "A copy of it for each request."),
+        key(
+            "rollout",
+            Kind::List(&Kind::Shape(&rollout::WAVE)),
+            "The waves in which its instances take a change.",
+        ),
+        key(
+            "placement",
+            Kind::Shape(&placement::PLACEMENT),
+            "Sends it to only some of its targets, by their free capacity.",
+        ),
+    ],
+);
+
+const WAIT_FOR: Shape = Shape::new(
+    "`wait_for`",
+    &[
+        key("checks", Kind::TEXTS, "The names of the statuses.").required(),
+        key("timeout", Kind::DURATION, "How long to wait for them. Default: `30m`."),
+    ],
+);
+
 const LONGEST_NAME: usize = 200;
 const DEFAULT_WAIT: Duration = Duration::from_secs(30 * 60);
 
@@ -59,7 +93,7 @@ impl Stack {
             problems
                 .add(pair.location.error(format!("the stack's name {} {fault}", quoted(&name))));
         }
-        let unknown = node.unknown_keys("a stack", &[engines, KEYS].concat());
+        let unknown = node.unknown_keys(STACK.place, &[engines, &STACK.names()].concat());
         let present: Vec<_> =
             engines.iter().copied().filter(|key| node.get(key).is_some()).collect();
         let engine = if let [engine] = present[..] { Some(engine) } else { None };
@@ -119,7 +153,7 @@ impl WaitFor {
     pub(crate) fn read(node: &Node<Expr>) -> Checked<Self> {
         node.pairs()?;
         let mut problems = Problems::default();
-        problems.add(node.unknown_keys("`wait_for`", &["checks", "timeout"]));
+        problems.add(WAIT_FOR.unknown_keys(node));
         let items = node.get("checks").map_or(Ok(&[][..]), Node::items)?;
         if items.is_empty() && !problems.failed {
             let problem = node.error("`wait_for` names no check");

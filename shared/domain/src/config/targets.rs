@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::discover::{Discover, Origin};
+use super::discover::{DISCOVER, Discover, Origin};
 pub(crate) use super::selector::selector;
 use super::{fingerprint, review, site};
 use crate::digest::{Digest, Hasher};
@@ -11,21 +11,32 @@ use crate::graph;
 use crate::ids::InstanceId;
 use crate::problem::{Problem, Problems, listed, quoted};
 use crate::rules::{Labels, Selector};
+use crate::shape::{Kind, Shape, key};
 use crate::yaml::{Literal, Node, Pair, Value};
 
-const KEYS: &[&str] = &[
-    "account",
-    "region",
-    "branch",
-    "after",
-    "labels",
-    "vars",
-    "network",
-    "cluster",
-    "review_envs",
-    "max_review_envs",
-    "discover",
-];
+pub(super) const ACCOUNT: Kind = Kind::Pattern("^[0-9]{12}$");
+pub(super) const REGION: Kind = Kind::Pattern("^[a-z]+(-[a-z]+)+-[0-9]+$");
+
+pub(super) const TARGET: Shape = Shape::new(
+    "a target",
+    &[
+        key("account", ACCOUNT, "The AWS account. Default: stackhook's own."),
+        key("region", REGION, "Where its stacks go. Default: stackhook's own."),
+        key("branch", Kind::Text, "The branch that it follows. Default: the default branch."),
+        key("after", Kind::TEXTS, "The targets on which a commit must be live first."),
+        key("labels", Kind::NAMED_TEXTS, "What stacks and rules choose it by."),
+        key("vars", Kind::VALUES, "Values for `${{ target.vars.NAME }}`."),
+        key("network", Kind::Text, "The network that its jobs run in, as the operator named it."),
+        key("cluster", site::KIND, "The Kubernetes cluster that its jobs reach."),
+        key("review_envs", Kind::Boolean, "Whether it takes review environments."),
+        key("max_review_envs", Kind::COUNT, "How many requests may have one here. Default: 20."),
+        key(
+            "discover",
+            Kind::Shape(&DISCOVER),
+            "Makes a target of each account or cluster that is found.",
+        ),
+    ],
+);
 
 /// A target as written, before the installation's defaults are filled in.
 #[derive(Clone)]
@@ -229,7 +240,7 @@ impl Declared {
             problems.add(problem.with_help("Use letters, digits, `-` and `_`; `all` is reserved."));
         }
         problems.take(node.pairs());
-        problems.add(node.unknown_keys("a target", KEYS));
+        problems.add(TARGET.unknown_keys(node));
         let vars = node.get("vars").filter(|vars| problems.take(vars.pairs()).is_some());
         vars.into_iter().for_each(|vars| warn_of_references(vars, problems));
         let after = node.get("after").and_then(|after| problems.take(after.items()));

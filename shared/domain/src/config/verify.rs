@@ -9,7 +9,24 @@ use crate::expr::{Expr, Part};
 use crate::model::Checked;
 use crate::problem::{Problem, Problems, quoted};
 use crate::reference::Reference;
+use crate::shape::{Kind, Shape, key};
 use crate::yaml::Node;
+
+const ON_FAILURE: [(&str, bool); 2] = [("fail", false), ("rollback", true)];
+
+pub(super) const VERIFY: Shape = Shape::new(
+    "`verify`",
+    &[
+        key("alarms", Kind::TEXTS, "CloudWatch alarms that must stay quiet."),
+        key("url", Kind::Text, "An address that must answer with a 2xx status."),
+        key("for", Kind::DURATION, "How long to watch. Default: `5m`."),
+        key(
+            "on_failure",
+            Kind::Choice(&ON_FAILURE),
+            "Whether a failure also brings back the last good deployment.",
+        ),
+    ],
+);
 
 pub(super) const DEFAULT_WATCH: Duration = Duration::from_secs(5 * 60);
 /// As many as CloudWatch describes in one call.
@@ -34,7 +51,7 @@ impl Verify {
     pub(crate) fn read(node: &Node<Expr>) -> Checked<Self> {
         node.pairs()?;
         let mut problems = Problems::default();
-        problems.add(node.unknown_keys("`verify`", &["alarms", "url", "for", "on_failure"]));
+        problems.add(VERIFY.unknown_keys(node));
         let alarms = node.get("alarms").map_or(Ok(&[][..]), Node::items)?;
         if alarms.len() > MAX_ALARMS {
             problems.add(node.error("`verify` names more alarms than the limit of 100"));
@@ -42,14 +59,13 @@ impl Verify {
             let problem = node.error("`verify` watches nothing");
             problems.add(problem.with_help("Give it `alarms`, a `url`, or both."));
         }
-        let choices = [("fail", false), ("rollback", true)];
         let verify = Self {
             alarms: alarms.iter().filter_map(|alarm| problems.take(supplied(alarm))).collect(),
             url: node.get("url").and_then(|node| problems.take(url(node))),
             period: (node.get("for").and_then(|node| problems.take(duration(node, 1))))
                 .unwrap_or(DEFAULT_WATCH),
             roll_back: (node.get("on_failure"))
-                .and_then(|node| problems.take(node.choice(&choices)))
+                .and_then(|node| problems.take(node.choice(&ON_FAILURE)))
                 .unwrap_or_default(),
         };
         problems.or(verify)

@@ -21,6 +21,7 @@ use crate::expr::Expr;
 use crate::ids::InstanceId;
 use crate::problem::Problem;
 use crate::reference::Reference;
+use crate::shape::Kind;
 use crate::yaml::Node;
 
 /// A result with every problem that was found.
@@ -41,6 +42,11 @@ pub trait Model: Send + Sync {
     /// The key that sets the physical name, as an error names it.
     fn name_key(&self) -> &'static str {
         "`name`"
+    }
+
+    /// What may stand under that key.
+    fn block(&self) -> Kind {
+        Kind::Any
     }
 
     /// Whether it runs as a job, and so is told of its target's [`Site`].

@@ -1,7 +1,7 @@
 //! What one commit wants deployed: its instances, their digests, and their order.
 
 mod aftermath;
-mod build;
+pub(crate) mod build;
 mod expand;
 mod inspect;
 mod links;

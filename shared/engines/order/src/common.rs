@@ -7,11 +7,22 @@ use stackhook_domain::expr::Expr;
 use stackhook_domain::model::job::{commands, image, variables};
 use stackhook_domain::model::{Checked, Entry, Site};
 use stackhook_domain::problem::{Problem, quoted};
+use stackhook_domain::shape::{Key, Kind, Shape, key};
 use stackhook_domain::yaml::Node;
 
 /// The keys that [`Common::read`] reads.
-pub const COMMON_KEYS: [&str; 6] =
-    ["apply_env", "env", "image", "setup", "version", "version_sha256"];
+pub const COMMON_KEYS: &[Key] = &[
+    key(
+        "apply_env",
+        Kind::NAMED_TEXTS,
+        "Variables for applies and deletions only. They win over `env`.",
+    ),
+    key("env", Kind::NAMED_TEXTS, "Variables for every job."),
+    key("image", Kind::Text, "The container image that jobs run in."),
+    key("setup", Kind::TEXTS, "Shell commands that run before the tool."),
+    key("version", Kind::Text, "The tool's exact version. Default: what the image has."),
+    key("version_sha256", Kind::SHA256, "The SHA-256 of that version's archive."),
+];
 
 /// Where and how a stack's jobs run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,12 +50,11 @@ pub fn setting<'a>(block: &'a Node<Expr>, key: &str) -> Option<&'a Node<Expr>> {
 }
 
 impl Common {
-    /// Reads the entry of `engine`, and refuses every key that is neither common nor in `own`.
-    pub fn read(entry: &Entry<'_>, engine: &str, own: &[&str]) -> Checked<Self> {
-        let known: Vec<&str> = COMMON_KEYS.iter().chain(own).copied().collect();
+    /// Reads an entry, and refuses every key that `shape` lacks. That shares [`COMMON_KEYS`].
+    pub fn read(entry: &Entry<'_>, shape: &Shape) -> Checked<Self> {
         let (block, site) = (entry.block, entry.site);
         block.pairs()?;
-        let mut problems = block.unknown_keys(&format!("`{engine}`"), &known);
+        let mut problems = shape.unknown_keys(block);
         let common = Self {
             image: read(block, "image", &mut problems, image),
             version: read(block, "version", &mut problems, version),

@@ -3,14 +3,31 @@
 use stackhook_domain::expr::Expr;
 use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model, path};
 use stackhook_domain::problem::{Problem, quoted};
+use stackhook_domain::shape::{Kind, Shape, key};
 use stackhook_domain::yaml::{self, Node};
-use stackhook_order::{Common, Spec, setting};
+use stackhook_order::{COMMON_KEYS, Common, Spec, setting};
 use stackhook_stateful::{Input, Inputs, Sources, identifier, optional, sanitised};
 
 use crate::{KEY, Settings};
 
-const KEYS: [&str; 8] =
-    ["backend", "config", "dir", "files", "install", "name", "stack", "update_plan"];
+const BLOCK: Shape = Shape::new(
+    "`pulumi`",
+    &[
+        key(
+            "backend",
+            Kind::Text,
+            "The address of your own backend. Default: that of `Pulumi.yaml`, or managed state.",
+        ),
+        key("config", Kind::VALUES, "Values that win over `Pulumi.STACK.yaml`."),
+        key("dir", Kind::Text, "The folder that has `Pulumi.yaml`.").required(),
+        key("files", Kind::TEXTS, "More files and folders that the program reads."),
+        key("install", Kind::Boolean, "Whether `pulumi install` runs first. Default: `true`."),
+        key("name", Kind::Text, "Takes the project's place in the physical name."),
+        key("stack", Kind::Text, "`NAME` or `ORGANIZATION/NAME`. Default: the target's name."),
+        key("update_plan", Kind::Boolean, "Whether `up` is bound to its preview. Default: `true`."),
+    ],
+)
+.sharing(COMMON_KEYS);
 
 /// The pure half of the Pulumi engine.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,13 +38,17 @@ impl Model for PulumiModel {
         KEY
     }
 
+    fn block(&self) -> Kind {
+        Kind::Shape(&BLOCK)
+    }
+
     fn runs_as_job(&self) -> bool {
         true
     }
 
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let block = entry.block;
-        let common = Common::read(entry, KEY, &KEYS)?;
+        let common = Common::read(entry, &BLOCK)?;
         let Some(dir) = setting(block, "dir") else {
             let problem = block.error("`pulumi` needs a `dir`");
             return Err(problem.with_help("Give the folder that has `Pulumi.yaml`.").into());

@@ -67,13 +67,11 @@ pub(super) fn plan(live: Option<&Content>, wanted: Option<&Content>) -> Plan {
         changes(kind).into_iter().map(move |difference| action(difference, kind == "data"))
     });
     Plan {
-        rulings: Vec::new(),
         effect,
-        log: None,
         actions: actions.collect(),
         settings: differences(&live.parameters, &wanted.parameters),
         outputs: changes("output"),
-        warnings: Vec::new(),
+        ..Plan::default()
     }
 }
 

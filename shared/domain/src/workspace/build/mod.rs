@@ -17,9 +17,24 @@ use crate::ids::{Identity, InstanceId};
 use crate::model::{Checked, Entry, Files, Inspection, Model, Wish, job, path};
 use crate::problem::{Location, Problem, Problems, quoted};
 use crate::reference::Reference;
+use crate::shape::{Kind, Shape, key};
 use crate::yaml::Node;
 
-const KEYS: [&str; 4] = ["env", "image", "outputs", "run"];
+pub(crate) const BUILD: Shape = Shape::new(
+    "`build`",
+    &[
+        key(
+            "env",
+            Kind::NAMED_TEXTS,
+            "Variables for the commands: text and `secrets.*` references.",
+        ),
+        key("image", Kind::Text, "The container image that they run in."),
+        key("outputs", Kind::TEXTS, "The files and folders that they make.").required(),
+        key("run", Kind::TEXTS, "Shell commands. They get the files that `watch` names.")
+            .required(),
+    ],
+);
+
 const VERSION: u64 = 1;
 
 /// What a build does.
@@ -92,7 +107,7 @@ impl Recipe {
     ) -> Checked<Self> {
         node.pairs()?;
         let mut problems = Problems::default();
-        problems.add(node.unknown_keys("`build`", &KEYS));
+        problems.add(BUILD.unknown_keys(node));
         let given = |key| node.get(key).filter(|value| !value.is_null());
         for key in ["run", "outputs"] {
             if given(key).is_none_or(|value| value.as_list().is_some_and(<[_]>::is_empty)) {

@@ -28,7 +28,7 @@ pub(crate) struct Memo {
     pub(crate) role: Option<String>,
     /// What the stack still has from the tool that deployed it before.
     #[serde(default, skip_serializing_if = "Inheritance::is_empty")]
-    pub(crate) inherited: Box<Inheritance>,
+    pub(crate) inherited: Inheritance,
 }
 
 impl Memo {
@@ -38,7 +38,7 @@ impl Memo {
         policy: Option<&str>,
     ) -> Self {
         let policy = policy.map(Digest::of);
-        let inherited = Box::default();
+        let inherited = Inheritance::default();
         Self { version: VERSION, outside, no_echo, policy, updated: None, role: None, inherited }
     }
 

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use stackhook_domain::expr::Expr;
 use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model};
 use stackhook_domain::problem::Problem;
+use stackhook_domain::shape::Kind;
 use stackhook_domain::yaml::Node;
 
 use super::bundle::{Bundle, Gatherer};
 use super::checks::{self, Stack};
 use super::findings::Findings;
+use super::keys::BLOCK;
 use super::settings::{self, setting};
 use super::{KEY, Spec, TemplateSource, jinja, parameter_file, stack_input, unbuilt};
 
@@ -22,6 +24,10 @@ impl Model for CloudFormationModel {
         KEY
     }
 
+    fn block(&self) -> Kind {
+        Kind::Shape(&BLOCK)
+    }
+
     fn name(&self, entry: &Entry<'_>) -> Option<Checked<String>> {
         Some(settings::stack_name(entry).map_err(Into::into))
     }
@@ -32,7 +38,7 @@ impl Model for CloudFormationModel {
         let block = completed.as_ref().unwrap_or(entry.block);
         let entry = &Entry { block, ..*entry };
         let mut findings = Findings::default();
-        findings.extend(block.unknown_keys("`cloudformation`", &settings::KEYS));
+        findings.extend(BLOCK.unknown_keys(block));
         let name = findings.take(settings::stack_name(entry));
         let capabilities = findings.take(settings::capabilities(block));
         let kept = findings.take(settings::kept_parameters(block));

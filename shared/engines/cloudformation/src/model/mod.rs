@@ -6,6 +6,7 @@ mod document;
 mod findings;
 mod inspect;
 mod jinja;
+mod keys;
 mod outline;
 mod package;
 mod parameter_file;

@@ -11,29 +11,10 @@ use stackhook_domain::problem::{Location, Problem, quoted};
 use stackhook_domain::yaml::{self, Literal, Node};
 use url::Url;
 
-use super::checks::{AUTO_EXPAND, Given, IAM, NAMED_IAM};
+use super::checks::Given;
 use super::findings::Findings;
+use super::keys::CAPABILITIES;
 use super::{Spec, TemplateSource};
-
-pub(super) const KEYS: [&str; 17] = [
-    "capabilities",
-    "import_existing",
-    "keep_parameters",
-    "name",
-    "notification_topics",
-    "parameter_files",
-    "parameters",
-    "rollback_alarms",
-    "rollback_monitoring",
-    "service_role",
-    "stack_policy",
-    "tags",
-    "template",
-    "template_sha256",
-    "template_vars",
-    "termination_protection",
-    "timeout",
-];
 
 /// How the names of the planner's own stacks start.
 const SCRATCH_PREFIX: &str = "stackhook-scratch-";
@@ -157,9 +138,8 @@ pub(super) fn kept_parameters(block: &Node<Expr>) -> Result<BTreeMap<String, Loc
 }
 
 pub(super) fn capabilities(block: &Node<Expr>) -> Result<BTreeSet<String>, Problem> {
-    let choices = [IAM, NAMED_IAM, AUTO_EXPAND].map(|name| (name, name));
     let names = block.get("capabilities").map(Node::items).transpose()?.unwrap_or_default();
-    names.iter().map(|name| name.choice(&choices).map(str::to_owned)).collect()
+    names.iter().map(|name| name.choice(&CAPABILITIES).map(str::to_owned)).collect()
 }
 
 /// Refuses the tags that CloudFormation would, and those that would show a secret.

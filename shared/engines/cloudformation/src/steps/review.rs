@@ -63,9 +63,9 @@ impl Work<'_> {
         }
 
         let mut memo = wanted.memo(&self.spec, &package.template, self.outside().await?.versions());
-        *memo.inherited = package.inherited.clone();
+        memo.inherited = package.inherited.clone();
         let unquotable = Unquotable::of(&self.spec, stack, Some(&package.template));
-        let finish = Finish { memo, secret_outputs, sets_policy, unquotable };
+        let finish = Finish { memo: Box::new(memo), secret_outputs, sets_policy, unquotable };
         let (round, before) = (draft.round, stack.map_or(empty, Stack::mark));
         let state = match standing {
             _ if self.job.purpose == Purpose::Plan => State::Shown,

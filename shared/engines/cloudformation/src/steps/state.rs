@@ -89,7 +89,7 @@ impl Aim {
 /// What is left to do once the stack's resources are as desired.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Finish {
-    pub(super) memo: Memo,
+    pub(super) memo: Box<Memo>,
     pub(super) secret_outputs: SecretOutputs,
     pub(super) sets_policy: bool,
     #[serde(default)]

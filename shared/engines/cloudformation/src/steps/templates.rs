@@ -38,7 +38,7 @@ enum Text {
 impl Work<'_> {
     /// The template as it was last sent, or would be. Nothing is uploaded yet.
     pub(super) async fn package(&self) -> Result<Packaged, Fault> {
-        let inherited = self.memo.as_ref().map(|memo| (*memo.inherited).clone());
+        let inherited = self.memo.as_ref().map(|memo| memo.inherited.clone());
         self.package_with(inherited.unwrap_or_default(), None).await
     }
 

@@ -3,6 +3,7 @@
 mod appspec;
 mod fields;
 mod gitlab;
+mod keys;
 mod refresh;
 mod release;
 pub(crate) mod spec;
@@ -11,11 +12,11 @@ mod tests;
 
 use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model};
 use stackhook_domain::problem::Problems;
+use stackhook_domain::shape;
 
 use self::fields::setting;
+use self::keys::{BLOCK, KINDS};
 use self::spec::{Kind, Spec};
-
-const KINDS: [&str; 2] = ["codedeploy", "instance_refresh"];
 
 /// The pure half of the EC2 engine.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,6 +25,10 @@ pub struct Ec2Model;
 impl Model for Ec2Model {
     fn key(&self) -> &'static str {
         crate::KEY
+    }
+
+    fn block(&self) -> shape::Kind {
+        shape::Kind::Shape(&BLOCK)
     }
 
     fn name_key(&self) -> &'static str {
@@ -39,7 +44,7 @@ impl Model for Ec2Model {
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let block = entry.block;
         block.pairs()?;
-        let unknown = block.unknown_keys("`ec2`", &KINDS);
+        let unknown = BLOCK.unknown_keys(block);
         if !unknown.is_empty() {
             return Err(unknown);
         }

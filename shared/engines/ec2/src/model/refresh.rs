@@ -8,32 +8,19 @@ use stackhook_domain::problem::{Problem, Problems, quoted};
 use stackhook_domain::yaml::Node;
 
 use super::fields::{Fields, name, public, word};
+use super::keys::INSTANCE_REFRESH;
 use super::spec::{Pace, Refresh, is_numbered};
 
-const KEYS: [&str; 13] = [
-    "alarms",
-    "bake",
-    "checkpoint_delay",
-    "checkpoints",
-    "group",
-    "launch_template",
-    "max_healthy",
-    "min_healthy",
-    "protected_instances",
-    "rollback",
-    "standby_instances",
-    "version",
-    "warmup",
-];
-const PROTECTED: [(&str, &str); 3] =
+pub(super) const PROTECTED: [(&str, &str); 3] =
     [("wait", "Wait"), ("ignore", "Ignore"), ("replace", "Refresh")];
-const STANDBY: [(&str, &str); 3] =
+pub(super) const STANDBY: [(&str, &str); 3] =
     [("wait", "Wait"), ("ignore", "Ignore"), ("replace", "Terminate")];
 const MAX_NAME_CHARS: usize = 255;
 const MAX_DAYS: u64 = 2;
 
 pub(super) fn read(block: &Node<Expr>, problems: &mut Problems) -> Option<Refresh<Expr>> {
-    let mut fields = Fields::of(block, "`instance_refresh`", &KEYS, problems)?;
+    let mut fields =
+        Fields::of(block, INSTANCE_REFRESH.place, &INSTANCE_REFRESH.names(), problems)?;
     let named = |node: &Node<Expr>| name(node, MAX_NAME_CHARS);
     let group = fields.required("group", named);
     let template = fields.required("launch_template", named);

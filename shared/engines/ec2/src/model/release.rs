@@ -6,25 +6,11 @@ use stackhook_domain::problem::{Problem, Problems, quoted};
 use stackhook_domain::yaml::Node;
 
 use super::fields::{Fields, name, public, s3_url, url_of, word};
+use super::keys::CODEDEPLOY;
 use super::spec::{Conduct, Release, Source, bundle_type};
 use super::{appspec, gitlab};
 
-const KEYS: [&str; 13] = [
-    "application",
-    "bucket",
-    "bundle_type",
-    "deployment_config",
-    "deployment_file",
-    "deployment_group",
-    "file_exists",
-    "ignore_stop_failures",
-    "push_file",
-    "revision",
-    "revision_version",
-    "rollback",
-    "source",
-];
-const FILE_EXISTS: [(&str, &str); 3] =
+pub(super) const FILE_EXISTS: [(&str, &str); 3] =
     [("disallow", "DISALLOW"), ("overwrite", "OVERWRITE"), ("retain", "RETAIN")];
 pub(super) const BUNDLE_TYPES: [(&str, &str); 3] = [("zip", "zip"), ("tar", "tar"), ("tgz", "tgz")];
 pub(super) const ROLLBACK_EVENTS: [&str; 3] =
@@ -57,7 +43,7 @@ pub(super) fn read(
     files: &mut Files<'_>,
     problems: &mut Problems,
 ) -> Option<Release<Expr>> {
-    let mut fields = Fields::of(block, "`codedeploy`", &KEYS, problems)?;
+    let mut fields = Fields::of(block, CODEDEPLOY.place, &CODEDEPLOY.names(), problems)?;
     let mut draft = Draft::default();
     let [push, deployment] = ["push_file", "deployment_file"].map(|key| {
         let node = fields.node(key)?;

@@ -2,8 +2,10 @@
 
 use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model};
 use stackhook_domain::problem::Problem;
+use stackhook_domain::shape::Kind;
 
 use super::document::Reader;
+use super::keys::BLOCK;
 use super::settings::{self, setting};
 use super::{Gauge, KEY, Spec, checks, definitions, output};
 
@@ -14,6 +16,10 @@ pub struct EcsModel;
 impl Model for EcsModel {
     fn key(&self) -> &'static str {
         KEY
+    }
+
+    fn block(&self) -> Kind {
+        Kind::Shape(&BLOCK)
     }
 
     fn name_key(&self) -> &'static str {
@@ -34,7 +40,7 @@ impl Model for EcsModel {
 
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         entry.block.pairs()?;
-        let mut reader = Reader { problems: entry.block.unknown_keys("`ecs`", &settings::KEYS) };
+        let mut reader = Reader { problems: BLOCK.unknown_keys(entry.block) };
         let read = read(entry, files, &mut reader);
         let (errors, warnings): (Vec<_>, Vec<_>) =
             reader.problems.into_iter().partition(Problem::is_error);

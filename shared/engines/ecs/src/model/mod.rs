@@ -5,6 +5,7 @@ mod definitions;
 mod document;
 mod gauge;
 mod inspect;
+mod keys;
 mod settings;
 pub(crate) mod shapes;
 pub(crate) mod size;

@@ -11,24 +11,14 @@ use stackhook_domain::yaml::Node;
 
 use super::checks::{container_names, is_essential};
 use super::document::{Document, Reader};
+use super::keys::BEFORE_DEPLOY;
 use super::spec::BeforeDeploy;
 use crate::json::{items, short, text};
-
-pub(super) const KEYS: [&str; 8] = [
-    "before_deploy",
-    "cluster",
-    "images",
-    "log_lines",
-    "service",
-    "service_definition",
-    "task_definition",
-    "timeout",
-];
 
 const MAX_NAME_CHARS: usize = 255;
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const LOG_LINES: u32 = 20;
-const MAX_LOG_LINES: u32 = 100;
+pub(super) const MAX_LOG_LINES: u32 = 100;
 
 /// The value at `key`, unless it is absent or empty.
 pub(super) fn setting<'a>(block: &'a Node<Expr>, key: &str) -> Option<&'a Node<Expr>> {
@@ -104,8 +94,7 @@ pub(super) fn before_deploy(
     reader: &mut Reader,
 ) -> Option<BeforeDeploy> {
     reader.take(node.pairs())?;
-    let keys = ["command", "container", "environment", "timeout"];
-    reader.problems.extend(node.unknown_keys("`before_deploy`", &keys));
+    reader.problems.extend(BEFORE_DEPLOY.unknown_keys(node));
     let name = reader.take(container(node, task))?;
     let command =
         setting(node, "command").filter(|it| it.as_list().is_some_and(|it| !it.is_empty()));

@@ -9,6 +9,7 @@ use stackhook_domain::yaml::Node;
 use stackhook_order::setting;
 
 use super::gather::Gatherer;
+use super::keys::CHART;
 use super::settings::{known_keys, required};
 use crate::document::Template;
 use crate::spec::{Chart, Source};
@@ -22,7 +23,7 @@ pub(super) fn remote(node: &Node<Expr>) -> Checked<Chart> {
         let problem = node.expected("`{ repo, name, version }`");
         return Err(problem.with_help("For a chart in this repository, use `path`.").into());
     }
-    known_keys(node, "`chart`", &["repo", "name", "version"])?;
+    known_keys(node, &CHART)?;
     let text = |key: &str, is_valid: fn(&str) -> bool, help: &str| {
         let text = required(node, "`chart`", key)?;
         let at = node.get(key).unwrap_or(node);

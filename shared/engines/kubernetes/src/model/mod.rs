@@ -2,31 +2,19 @@
 
 mod chart;
 mod gather;
+mod keys;
 mod kustomization;
 mod manifests;
 mod settings;
 
 use stackhook_domain::model::{Checked, Entry, Files, Found, Inspection, Model};
 use stackhook_domain::problem::Problem;
+use stackhook_domain::shape::Kind;
 use stackhook_order::{Common, setting};
 
 use self::gather::Gatherer;
 use crate::KEY;
-use crate::policy::Mode;
 use crate::spec::{Source, Spec};
-
-const KEYS: [&str; 10] = [
-    "chart",
-    "health_timeout",
-    "mode",
-    "name",
-    "namespace",
-    "outputs",
-    "path",
-    "policy",
-    "value_files",
-    "values",
-];
 
 /// The pure half of the Kubernetes engine.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,6 +23,10 @@ pub struct KubernetesModel;
 impl Model for KubernetesModel {
     fn key(&self) -> &'static str {
         KEY
+    }
+
+    fn block(&self) -> Kind {
+        Kind::Shape(&keys::BLOCK)
     }
 
     fn runs_as_job(&self) -> bool {
@@ -53,7 +45,7 @@ impl Model for KubernetesModel {
     }
 
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
-        let common = Common::read(entry, KEY, &KEYS)?;
+        let common = Common::read(entry, &keys::BLOCK)?;
         let name = physical_name(entry)?;
         let names = settings::names(entry)?;
         let (outputs, health) = (settings::outputs(entry.block)?, settings::health(entry.block)?);
@@ -117,8 +109,7 @@ fn source(entry: &Entry<'_>, gatherer: &mut Gatherer<'_, '_>, namespace: &str) -
         if !entry.suffix.is_empty() {
             return Err(node.error("a policy cannot have a review environment").into());
         }
-        let modes = [("inform", Mode::Inform), ("enforce", Mode::Enforce)];
-        let mode = setting(block, "mode").map(|mode| mode.choice(&modes)).transpose()?;
+        let mode = setting(block, "mode").map(|mode| mode.choice(&keys::MODES)).transpose()?;
         return Ok(Source::Policy {
             files: manifests::policies(&path, found, at, gatherer)?,
             mode,

@@ -7,9 +7,11 @@ use stackhook_domain::digest::Digest;
 use stackhook_domain::expr::Expr;
 use stackhook_domain::model::{Checked, Cluster, Entry, duration};
 use stackhook_domain::problem::{Problem, quoted};
+use stackhook_domain::shape::Shape;
 use stackhook_domain::yaml::Node;
 use stackhook_order::setting;
 
+use super::keys::OUTPUT;
 use crate::outputs::Output;
 
 /// Helm's limit for a release.
@@ -95,7 +97,7 @@ pub(super) fn outputs(block: &Node<Expr>) -> Checked<BTreeMap<String, Output>> {
 }
 
 fn output(node: &Node<Expr>) -> Checked<Output> {
-    known_keys(node, "an output", &["kind", "name", "namespace", "field"])?;
+    known_keys(node, &OUTPUT)?;
     let text = |key| required(node, "an output", key).map(str::to_owned);
     let namespace = setting(node, "namespace").map(Node::text).transpose()?.map(str::to_owned);
     let output =
@@ -107,10 +109,10 @@ fn output(node: &Node<Expr>) -> Checked<Output> {
     Ok(output)
 }
 
-/// `node` must be a map with no other keys than `known`.
-pub(super) fn known_keys(node: &Node<Expr>, place: &str, known: &[&str]) -> Checked<()> {
+/// `node` must be a map with no other keys than those of `shape`.
+pub(super) fn known_keys(node: &Node<Expr>, shape: &Shape) -> Checked<()> {
     node.pairs()?;
-    let unknown = node.unknown_keys(place, known);
+    let unknown = shape.unknown_keys(node);
     if unknown.is_empty() { Ok(()) } else { Err(unknown) }
 }
 

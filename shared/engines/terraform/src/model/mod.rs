@@ -11,15 +11,36 @@ mod tests;
 use stackhook_domain::expr::Expr;
 use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model, RootModule};
 use stackhook_domain::problem::Problems;
+use stackhook_domain::shape::{Kind, Shape, key};
 use stackhook_domain::yaml::Node;
-use stackhook_order::{Common, Spec, setting};
+use stackhook_order::{COMMON_KEYS, Common, Spec, setting};
 use stackhook_stateful::{Input, Sources, identifier, optional};
 
 pub use self::survey::Survey;
 use crate::{DEFAULT_WORKSPACE, Distribution, KEY, Settings};
 
-const KEYS: [&str; 8] =
-    ["backend_config", "dir", "files", "name", "tool", "var_files", "vars", "workspace"];
+const BLOCK: Shape = Shape::new(
+    "`terraform`",
+    &[
+        key(
+            "backend_config",
+            Kind::NAMED_TEXTS,
+            "What completes the `backend` block. It takes no secret.",
+        ),
+        key("dir", Kind::Text, "The root module's folder.").required(),
+        key("files", Kind::TEXTS, "More files and folders that the code reads."),
+        key(
+            "name",
+            Kind::Text,
+            "The physical name. Default: made from the state's place, or the stack's name.",
+        ),
+        key("tool", Kind::Choice(&TOOLS), "The program that runs. Default: `terraform`."),
+        key("var_files", Kind::TEXTS, "`.tfvars` files. A later one wins."),
+        key("vars", Kind::VALUES, "Values for declared variables. They win over every file."),
+        key("workspace", Kind::Text, "The workspace. Default: `default`."),
+    ],
+)
+.sharing(COMMON_KEYS);
 
 const TOOLS: [(&str, Distribution); 2] =
     [("terraform", Distribution::Terraform), ("opentofu", Distribution::OpenTofu)];
@@ -33,13 +54,17 @@ impl Model for TerraformModel {
         KEY
     }
 
+    fn block(&self) -> Kind {
+        Kind::Shape(&BLOCK)
+    }
+
     fn runs_as_job(&self) -> bool {
         true
     }
 
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let block = entry.block;
-        let common = Common::read(entry, KEY, &KEYS)?;
+        let common = Common::read(entry, &BLOCK)?;
         let Some(dir) = setting(block, "dir") else {
             let problem = block.error("`terraform` needs a `dir`");
             return Err(problem.with_help("Give the root module's folder, from this file.").into());

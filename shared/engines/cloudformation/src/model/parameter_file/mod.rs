@@ -19,6 +19,7 @@ use self::syntax::Parsed;
 pub use self::words::split as split_words;
 use super::checks::Given;
 use super::findings::Findings;
+use super::keys::PARAMETER_FILE;
 use super::settings::{joined, stack_policy};
 
 /// How many files one entry may read, those that others pull in included.
@@ -84,7 +85,7 @@ impl Merger<'_, '_> {
         if item.as_map().is_none() {
             return self.file(self.entry.folder, item.text()?, None, &item.location);
         }
-        self.findings.extend(item.unknown_keys("a parameter file", &["environment", "path"]));
+        self.findings.extend(PARAMETER_FILE.unknown_keys(item));
         let path = item.get("path").ok_or_else(|| item.error("a parameter file needs a `path`"))?;
         let environment = item.get("environment").map(Node::text).transpose()?;
         self.file(self.entry.folder, path.text()?, environment, &item.location)
