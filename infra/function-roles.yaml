@@ -13,12 +13,15 @@ Parameters:
   ForgeTokenParameter: { Type: String }
   ForgeCaParameter: { Type: String }
   SlackUrlParameter: { Type: String }
+  ConsoleSecretParameter: { Type: String }
+  ConsoleCaParameter: { Type: String }
   TopicArn: { Type: String }
   TemplateBuckets: { Type: String }
   InVpc: { Type: String }
 
 Conditions:
   HasWebhook: !Equals [!Ref Trigger, webhook]
+  HasConsole: !Not [!Equals [!Ref ConsoleSecretParameter, ""]]
   HasTemplateBuckets: !Not [!Equals [!Ref TemplateBuckets, ""]]
   NeedsNetworkInterfaces: !Equals [!Ref InVpc, "true"]
 
@@ -114,8 +117,17 @@ Resources:
                 Resource: !Ref TableArn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "review#*", "policy#*", "scan#*", "preview#*", "watch#*", "budget#*", "instance#*", "plan#*", "apply#*", "herald#*"]
-              # No function can lift a freeze.
+                    dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "review#*", "policy#*", "scan#*", "preview#*", "watch#*", "budget#*", "instance#*", "plan#*", "apply#*", "herald#*", "command#*"]
+              - !If
+                - HasConsole
+                - Effect: Allow
+                  Action: [dynamodb:PutItem, dynamodb:DeleteItem]
+                  Resource: !Ref TableArn
+                  Condition:
+                    ForAllValues:StringLike:
+                      dynamodb:LeadingKeys: ["freeze#*"]
+                - !Ref AWS::NoValue
+              # Without the console, no function can set or lift a freeze.
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem]
                 Resource: !Ref TableArn
@@ -271,7 +283,54 @@ Resources:
                 Action: dynamodb:Query
                 Resource: !Sub ${TableArn}/index/due
 
+  # It faces the internet, so all that it can write is a command, which dispatch then judges.
+  ConsoleRole:
+    Type: AWS::IAM::Role
+    Condition: HasConsole
+    Properties:
+      Path: !Sub /stackhook/${Installation}/
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{ Effect: Allow, Action: sts:AssumeRole, Principal: { Service: lambda.amazonaws.com } }]
+      ManagedPolicyArns: [!Ref RunPolicy]
+      Policies:
+        - PolicyName: console
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [ssm:GetParameter, ssm:GetParameters]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ConsoleSecretParameter}
+                  - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${ConsoleCaParameter}
+              - Effect: Allow
+                Action: sqs:SendMessage*
+                Resource: !Ref EventsQueueArn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
+                Resource: !Ref TableArn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["repo#*", "branch#*", "request#*", "watch#*", "scan#*", "freeze#*", "preview#*", "instance#*", "plan#*", "apply#*", "command#*"]
+              - Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !Ref TableArn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["command#*"]
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !Ref BucketArn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub ${BucketArn}/records/*
+                  - !Sub ${BucketArn}/history/*
+                  - !Sub ${BucketArn}/plans/*
+                  - !Sub ${BucketArn}/applies/*
+
 Outputs:
+  ConsoleRoleArn: { Condition: HasConsole, Value: !GetAtt ConsoleRole.Arn }
   WebhookRoleArn: { Condition: HasWebhook, Value: !GetAtt WebhookRole.Arn }
   DispatchRoleArn: { Value: !GetAtt DispatchRole.Arn }
   PlannerRoleArn: { Value: !GetAtt PlannerRole.Arn }

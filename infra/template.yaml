@@ -86,6 +86,22 @@ Parameters:
     AllowedValues: ["true", "false"]
     Default: "false"
     Description: Whether to create a CloudWatch dashboard. Past an account's three free ones, it costs $3 a month
+  ConsoleClientId:
+    Type: String
+    Default: ""
+    AllowedPattern: ^[\w.-]*$
+    Description: The client id of an OAuth application on the forge. Set it to turn the web console on
+  ConsoleSecretParameter:
+    Type: String
+    Default: /stackhook/system/console-secret
+    AllowedPattern: ^/stackhook/system/[\w./-]+$
+    Description: The SSM parameter with that application's client secret
+  ConsoleAddress:
+    Type: String
+    Default: ""
+    AllowedPattern: ^((https://[\w.-]+|http://127\.0\.0\.1)(:\d+)?/?)?$
+    ConstraintDescription: must be an address with no path, such as https://stackhook.example.com
+    Description: Where people reach the console, if a domain of yours stands in front of it
   HistoryRetentionDays:
     Type: Number
     Default: 730
@@ -113,6 +129,8 @@ Conditions:
   HasCatchUpSchedule: !Not [!Equals [!Ref CatchUpSchedule, ""]]
   HasSlack: !Not [!Equals [!Ref SlackUrlParameter, ""]]
   HasDashboard: !Equals [!Ref CreateDashboard, "true"]
+  HasConsole: !Not [!Equals [!Ref ConsoleClientId, ""]]
+  HasConsoleAddress: !Not [!Equals [!Ref ConsoleAddress, ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
 
 Globals:
@@ -229,6 +247,8 @@ Resources:
         ForgeTokenParameter: !Ref ForgeTokenParameter
         ForgeCaParameter: !If [HasCa, !Ref ForgeCaParameter, !Ref ForgeTokenParameter]
         SlackUrlParameter: !If [HasSlack, !Ref SlackUrlParameter, !Ref ForgeTokenParameter]
+        ConsoleSecretParameter: !If [HasConsole, !Ref ConsoleSecretParameter, ""]
+        ConsoleCaParameter: !If [HasCa, !Ref ForgeCaParameter, !Ref ConsoleSecretParameter]
         TopicArn: !Ref Notifications
         TemplateBuckets: !Ref TemplateBuckets
         InVpc: !If [InVpc, "true", "false"]
@@ -308,6 +328,7 @@ Resources:
           STACKHOOK_GITHUB_APP_ID: !Ref GitHubAppId
           STACKHOOK_FORGE_CA_PARAMETER: !Ref ForgeCaParameter
           STACKHOOK_FORGE_PROXY: !Ref ForgeProxy
+          STACKHOOK_CONSOLE_ADDRESS: !If [HasConsole, !If [HasConsoleAddress, !Ref ConsoleAddress, !GetAtt ConsoleUrl.FunctionUrl], ""]
           STACKHOOK_TOPIC: !Ref Notifications
           STACKHOOK_SLACK_URL_PARAMETER: !Ref SlackUrlParameter
           STACKHOOK_TEMPLATE_HOSTS: !Sub
@@ -411,6 +432,32 @@ Resources:
             Name: !Sub "${AWS::StackName}-catch-up"
             Input: '{"task":"catch_up"}'
             Schedule: !If [HasCatchUpSchedule, !Ref CatchUpSchedule, !If [HasWebhook, rate(5 minutes), rate(1 minute)]]
+
+  Console:
+    Type: AWS::Serverless::Function
+    Condition: HasConsole
+    Metadata: { BuildMethod: makefile }
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-console"
+      CodeUri: .
+      Role: !GetAtt FunctionRoles.Outputs.ConsoleRoleArn
+      # The size that gets a whole processor.
+      MemorySize: 1769
+      Timeout: 30
+      # Browsers cannot sign AWS requests. People sign in through the forge.
+      FunctionUrlConfig: { AuthType: NONE }
+      Environment:
+        Variables:
+          STACKHOOK_TABLE: !Ref Table
+          STACKHOOK_BUCKET: !Ref Bucket
+          STACKHOOK_REPOSITORIES: !Ref Repositories
+          STACKHOOK_FORGE: !Ref Forge
+          STACKHOOK_FORGE_URL: !Ref ForgeUrl
+          STACKHOOK_FORGE_CA_PARAMETER: !Ref ForgeCaParameter
+          STACKHOOK_FORGE_PROXY: !Ref ForgeProxy
+          STACKHOOK_CONSOLE_CLIENT_ID: !Ref ConsoleClientId
+          STACKHOOK_CONSOLE_SECRET_PARAMETER: !Ref ConsoleSecretParameter
+          STACKHOOK_CONSOLE_ADDRESS: !Ref ConsoleAddress
 
   EventsDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -555,6 +602,7 @@ Resources:
 
 Outputs:
   WebhookUrl: { Condition: HasWebhook, Description: Where the forge sends its events, Value: !GetAtt WebhookUrl.FunctionUrl }
+  ConsoleUrl: { Condition: HasConsole, Description: The console's own address, Value: !GetAtt ConsoleUrl.FunctionUrl }
   TableName: { Value: !Ref Table }
   BucketName: { Value: !Ref Bucket }
   EventsQueueUrl: { Value: !Ref EventsQueue }

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use lambda_runtime::Error;
 use stackhook_domain::served::Served;
 use stackhook_domain::workspace::Home;
+use stackhook_driver::console::Site;
 use stackhook_driver::ports::forge::{self, Forge};
 use stackhook_driver::ports::store::Lane;
 use stackhook_driver::{DispatchSettings, Dispatcher};
@@ -29,7 +30,8 @@ async fn main() -> Result<(), Error> {
     })?;
     let platform = stackhook_runtime::platform(&aws, &[Lane::Events, Lane::Plans, Lane::Applies])?;
     let dispatch = Dispatcher::new(platform, forge.into(), stackhook_engines::models(), settings)
-        .telling(stackhook_runtime::channels(&aws)?);
+        .telling(stackhook_runtime::channels(&aws)?)
+        .linking(optional("STACKHOOK_CONSOLE_ADDRESS").as_deref().map(Site::new));
     stackhook_runtime::serve(async |message, deadline| dispatch.handle(message, deadline).await)
         .await
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::ids::{Identity, InstanceId, Repo, Sha};
 use stackhook_domain::plan::Outputs;
-use stackhook_domain::policy::Ruling;
+use stackhook_domain::policy::{self, Ruling, Standing};
 use stackhook_domain::report::Wait;
 use stackhook_domain::time::Timestamp;
 
@@ -175,6 +175,11 @@ impl InstanceRecord {
             Some(attempt) if self.restored => Some(attempt),
             attempt => self.last_good_before(attempt.as_ref().or(self.last_version())?.source),
         }
+    }
+
+    /// The worst that a policy said of its deployment, unless all found it compliant.
+    pub(crate) fn breach(&self) -> Option<Standing> {
+        policy::breach(&self.deployment.as_ref()?.rulings)
     }
 
     pub(crate) fn output(&self, key: &str) -> Option<&String> {

@@ -2,6 +2,7 @@
 //!
 //! It uses no runtime, SDK, spawned task or hash order, so it also runs in a seeded simulation.
 
+pub mod console;
 mod dispatch;
 mod error;
 pub mod history;

@@ -22,6 +22,8 @@ pub(crate) enum RunId {
     Preview(Repo, u64),
     /// The notifications that have yet to be delivered.
     Herald(Repo),
+    /// A button that was pressed in the console, by its number.
+    Command(Repo, u64),
 }
 
 /// The repositories' records share a partition, so that they can be listed.
@@ -36,6 +38,7 @@ impl RunId {
             Self::Review(repo, number) => key(format!("review#{repo}"), number),
             Self::Scan(repo) => key(format!("scan#{repo}"), "scan"),
             Self::Preview(repo, number) => key(format!("preview#{repo}"), number),
+            Self::Command(repo, number) => key(format!("command#{repo}"), number),
             Self::Herald(repo) => key(format!("herald#{repo}"), "herald"),
         }
     }
@@ -48,6 +51,7 @@ impl RunId {
             "request" => Some(Self::Request(Repo::new(rest), key.name.parse().ok()?)),
             "review" => Some(Self::Review(Repo::new(rest), key.name.parse().ok()?)),
             "preview" => Some(Self::Preview(Repo::new(rest), key.name.parse().ok()?)),
+            "command" => Some(Self::Command(Repo::new(rest), key.name.parse().ok()?)),
             "scan" => Some(Self::Scan(Repo::new(rest))),
             "herald" => Some(Self::Herald(Repo::new(rest))),
             _ => None,
@@ -59,6 +63,7 @@ impl RunId {
         | Self::Scan(repo)
         | Self::Herald(repo)
         | Self::Preview(repo, _)
+        | Self::Command(repo, _)
         | Self::Branch(repo, _)
         | Self::Request(repo, _)
         | Self::Review(repo, _)) = self;

@@ -23,6 +23,7 @@ pub use self::errands::{
     RollbackPlan, Ticket, plan_rollback, receipt, redeploy, roll_back, rollback_plans,
 };
 pub use self::freeze::{freeze, freezes, thaw};
+pub(crate) use self::freeze::{freeze_from_console, thaw_from_console};
 use crate::Platform;
 use crate::dispatch::branch;
 use crate::dispatch::scan::{self, Scan};

@@ -12,6 +12,7 @@ mod hub;
 mod poll;
 mod project;
 mod settings;
+mod sign_in;
 mod text;
 mod time;
 mod trees;
@@ -20,6 +21,7 @@ use stackhook_driver::ports::forge::Forge;
 
 pub use crate::auth::Credentials;
 pub use crate::settings::{Kind, Settings, SettingsError};
+pub use crate::sign_in::{Access, Attempt, Grant, OAuth, SignIn};
 
 /// Makes the client for a forge, without calling it or asking for the secret.
 ///

@@ -1,5 +1,6 @@
 //! Where the forge is, and how to reach it.
 
+use std::fmt;
 use std::str::FromStr;
 
 use reqwest::{Certificate, Proxy};
@@ -27,6 +28,16 @@ impl FromStr for Kind {
             "gitlab" => Ok(Self::GitLab),
             _ => Err(SettingsError::Kind(name.to_owned())),
         }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Gitea => "Gitea",
+            Self::GitHub => "GitHub",
+            Self::GitLab => "GitLab",
+        })
     }
 }
 
@@ -105,6 +116,15 @@ impl Settings {
         };
         let path = url.path().trim_end_matches('/').trim_end_matches(suffix);
         Ok(format!("{}{path}{suffix}", url.origin().ascii_serialization()))
+    }
+
+    /// The root of the web pages, with no slash at its end.
+    pub(crate) fn web(&self) -> Result<String, SettingsError> {
+        let api = self.api()?;
+        Ok(match api.rsplit_once("/api/v") {
+            Some((web, _)) => web.to_owned(),
+            None => api.replacen("://api.", "://", 1),
+        })
     }
 
     pub(crate) fn app(&self) -> Result<Option<String>, SettingsError> {

@@ -35,7 +35,7 @@ impl Parameter {
             Ok(answer) => Ok(answer.parameter.and_then(|found| found.value).unwrap_or_default()),
             Err(error) => Err(match error.code().filter(|code| LASTING.contains(code)) {
                 Some(code) => ForgeError::Refused(format!(
-                    "cannot read the parameter {name} ({code}): store it where dispatch may read it"
+                    "cannot read the parameter {name} ({code}): store it where this function may read it"
                 )),
                 None => ForgeError::Later {
                     cause: format!("cannot read {name}: {}", DisplayErrorContext(error)),

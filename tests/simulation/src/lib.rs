@@ -5,6 +5,7 @@
 //! [`Simulation`] is the same world without faults, for scenarios that are written by hand.
 
 mod audit;
+mod console;
 mod executor;
 mod faults;
 mod forge;

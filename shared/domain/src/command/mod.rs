@@ -44,7 +44,8 @@ pub struct Waiver {
 }
 
 impl Command {
-    fn bare(verb: Verb) -> Self {
+    /// The verb alone, which is about every stack.
+    pub fn bare(verb: Verb) -> Self {
         Self { verb, stacks: Selection::default(), exact: false, emergency: None, waiver: None }
     }
 

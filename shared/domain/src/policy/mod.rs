@@ -162,6 +162,11 @@ impl Ruling {
     }
 }
 
+/// The worst of `rulings`, unless all are compliant.
+pub fn breach(rulings: &[Ruling]) -> Option<Standing> {
+    rulings.iter().map(|ruling| ruling.standing).max().filter(|it| *it != Standing::Compliant)
+}
+
 /// Why a plan with these rulings may not be applied, if it may not.
 pub fn refusal(rulings: &[Ruling]) -> Option<String> {
     let denied = rulings.iter().filter(|ruling| ruling.standing == Standing::Denied);

@@ -77,6 +77,8 @@ pub enum Refusal {
     NotPlanned(InstanceId),
     /// What would be done is not what the writer could see.
     ChangedSince,
+    /// What would be done is not what the console's page showed.
+    PageChanged,
     /// The first instance needs the second, which the command leaves out.
     NeedsFirst(InstanceId, InstanceId),
     /// Another request holds this instance.
@@ -132,6 +134,17 @@ fn help(name: &Name) -> String {
 }
 
 impl Answer {
+    /// The instances that it confirms, cancels or rolls back.
+    pub fn instances(&self) -> &[InstanceId] {
+        match self {
+            Self::Applying(ids)
+            | Self::Deferred(ids, _)
+            | Self::Cancelling(ids)
+            | Self::RollingBack(ids) => ids,
+            _ => &[],
+        }
+    }
+
     /// The answer as Markdown.
     pub fn markdown(&self, voice: &Voice) -> String {
         let names = |ids: &[InstanceId]| some_of(ids.iter().map(InstanceId::label), 5);
@@ -287,6 +300,9 @@ impl Refusal {
             Self::ChangedSince => {
                 "the commit or its plan changed after you wrote this. Read it, then ask again."
                     .into()
+            }
+            Self::PageChanged => {
+                "the run has changed since the page showed it. Read it, then confirm again.".into()
             }
             Self::NeedsFirst(id, first) => {
                 format!("{} comes after {}. Apply both.", name(id), name(first))

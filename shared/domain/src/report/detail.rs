@@ -25,7 +25,8 @@ pub fn diff(plan: &Plan, value_limit: usize) -> Block {
     block
 }
 
-pub(super) fn verb(verb: Verb) -> &'static str {
+/// The words for a kind of change.
+pub fn verb(verb: Verb) -> &'static str {
     match verb {
         Verb::Create => "create",
         Verb::Import => "import",
@@ -37,7 +38,7 @@ pub(super) fn verb(verb: Verb) -> &'static str {
 }
 
 /// What an action costs, after a colon; empty if nothing.
-pub(super) fn consequence(action: &Action) -> &'static str {
+pub fn consequence(action: &Action) -> &'static str {
     match (action.data, action.verb) {
         (Some(Data::Lost), Verb::MayReplace) => ": its data may be lost",
         (Some(Data::Lost), _) => ": its data is lost",

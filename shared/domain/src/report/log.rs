@@ -30,7 +30,7 @@ fn is_link(text: &str) -> bool {
 }
 
 /// A cause without its link, and the link.
-pub(super) fn split(cause: &str) -> (&str, Option<&str>) {
+pub fn split(cause: &str) -> (&str, Option<&str>) {
     match cause.rsplit_once(LABEL) {
         Some((cause, link)) if is_link(link) => (cause, Some(link)),
         _ => (cause, None),

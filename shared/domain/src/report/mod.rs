@@ -17,8 +17,8 @@ mod summary;
 pub mod text;
 
 pub use comment::{Report, Subject, broken, fork_note};
-pub use detail::diff;
-pub use log::{log_link, with_log};
+pub use detail::{consequence, diff, verb};
+pub use log::{log_link, split as split_log, with_log};
 pub use row::{Gate, Row, Stage, Wait};
 pub use summary::{Standing, Summary, totals};
 

@@ -19,6 +19,9 @@ pub struct Freeze {
     pub by: String,
     /// When.
     pub since: Timestamp,
+    /// Whether it was set in the console, which can lift no other.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub console: bool,
 }
 
 /// A repository's freezes, oldest first.

@@ -92,8 +92,10 @@ impl Board {
             Place::Issue { .. } => format!("commit-{}", report.commit),
         };
         let name = names::report(cx.repo(), &subject);
-        let limit = cx.forge.dialect().comment_limit;
+        let footer = cx.footer();
+        let limit = cx.forge.dialect().comment_limit.saturating_sub(footer.len());
         let (text, shortened) = report.fitted(limit, &cx.platform.objects.address(&name));
+        let text = text + &footer;
         if self.text == Some(Digest::of(&text)) {
             return Ok(self.posting());
         }

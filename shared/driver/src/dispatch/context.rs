@@ -10,6 +10,7 @@ use stackhook_domain::time::Timestamp;
 use super::library::Library;
 use super::{DispatchSettings, Dispatcher};
 use crate::Platform;
+use crate::console::{RunName, Site};
 use crate::names::RunId;
 use crate::ports::forge::Forge;
 use crate::record::Next;
@@ -24,13 +25,14 @@ pub(super) struct Context<'a> {
     pub forge: &'a dyn Forge,
     pub library: &'a Library,
     pub settings: &'a DispatchSettings,
+    pub console: Option<&'a Site>,
     pub run: RunId,
 }
 
 impl<'a> Context<'a> {
     pub(super) fn new(dispatcher: &'a Dispatcher, run: RunId) -> Self {
-        let Dispatcher { platform, forge, library, settings, .. } = dispatcher;
-        Self { platform, forge: forge.as_ref(), library, settings, run }
+        let Dispatcher { platform, forge, library, settings, console, .. } = dispatcher;
+        Self { platform, forge: forge.as_ref(), library, settings, console: console.as_ref(), run }
     }
 
     pub(super) fn repo(&self) -> &Repo {
@@ -47,6 +49,21 @@ impl<'a> Context<'a> {
 
     pub(super) fn voice(&self) -> Voice {
         Voice { name: self.name().clone(), sigil: self.forge.dialect().request_sigil }
+    }
+
+    /// The console's page for this run, if there is a console.
+    pub(super) fn link(&self) -> Option<String> {
+        let (site, repo) = (self.console?, self.repo());
+        Some(match &self.run {
+            RunId::Branch(_, name) => site.run(repo, &RunName::Branch(name.clone())),
+            RunId::Request(_, number) => site.run(repo, &RunName::Request(*number)),
+            _ => site.page("stacks", repo, &[]),
+        })
+    }
+
+    /// The last line of a report, which leads there.
+    pub(super) fn footer(&self) -> String {
+        self.link().map(|link| format!("\n[Open in the console]({link})\n")).unwrap_or_default()
     }
 
     /// Why this repository may not deploy to `identity`, if it may not.

@@ -1,16 +1,19 @@
-//! Commands in comments: each is heard once and answered once.
+//! Commands in comments and from the console's buttons: each is heard once and answered once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stackhook_domain::command::{self, Command, Said, Verb};
-use stackhook_domain::ids::Thread;
+use stackhook_domain::digest::Digest;
+use stackhook_domain::ids::{Identity, Thread};
 use stackhook_domain::report::answer::{Answer, Refusal};
 use stackhook_domain::time::Timestamp;
 
 use super::atlantis::{self, Scope};
+use super::button;
 use super::context::Context;
+use crate::console::{self, Line};
 use crate::error::Result;
 use crate::ports::forge::{Comment, ForgeError, User};
 
@@ -34,17 +37,60 @@ pub(crate) struct Instruction {
     pub cue: Cue,
     pub user: User,
     pub command: Command,
+    /// For a button: what its page showed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page: Option<Page>,
 }
 
-/// The comment that an answer is for.
+/// What someone had before them when they pressed a button.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Page {
+    /// The lines of a run that have these marks.
+    Lines(BTreeSet<Digest>),
+    /// The plans of the rollback with this number.
+    Preview(u64),
+}
+
+impl Instruction {
+    /// The instances that a button is about, among its run's `lines`; `None` for a comment.
+    ///
+    /// A confirmation is for all of its lines as they were, or for none. A cancel is for those that
+    /// are left.
+    pub(super) fn marked(
+        &self,
+        lines: impl FnOnce() -> Vec<Line>,
+    ) -> std::result::Result<Option<BTreeSet<Identity>>, Refusal> {
+        let Some(Page::Lines(marks)) = &self.page else { return Ok(None) };
+        let confirms = self.command.verb == Verb::Apply;
+        let is_marked = |line: &Line| {
+            if confirms { line.confirm } else { line.cancel }.is_some_and(|it| marks.contains(&it))
+        };
+        let marked: BTreeSet<_> =
+            lines().into_iter().filter(is_marked).map(|line| line.identity).collect();
+        if confirms && marked.len() != marks.len() {
+            return Err(Refusal::PageChanged);
+        }
+        Ok(Some(marked))
+    }
+}
+
+/// The comment or the button that an answer is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Cue {
-    pub thread: Thread,
+    /// `None` is the console.
+    pub thread: Option<Thread>,
+    /// The comment's id, or the button's number.
     pub comment: u64,
     pub written: Timestamp,
 }
 
 impl Cue {
+    /// The request that it was written on.
+    pub(super) fn request(self) -> Option<u64> {
+        if let Some(Thread::Request(number)) = self.thread { Some(number) } else { None }
+    }
+
     /// Whether its writer could have read what was posted at `time`. Forges count in seconds.
     pub(super) fn follows(self, time: Timestamp) -> bool {
         time.seconds() <= self.written.seconds()
@@ -92,14 +138,14 @@ pub(super) async fn vet(
         None => None,
     };
     let Some(parsed) = parsed else { return Ok(None) };
-    let cue = Cue { thread, comment: comment.id, written: comment.created };
+    let cue = Cue { thread: Some(thread), comment: comment.id, written: comment.created };
     let user = comment.author.clone();
     let answer = match parsed {
         _ if comment.edited => Answer::Refused(Refusal::Edited),
         Err(mistake) => Answer::Refused(Refusal::Mistake(mistake)),
         Ok(command) if command.verb != Verb::Help => {
             if cx.forge.can_write(cx.repo(), &user).await? {
-                return Ok(Some(Ok(Instruction { cue, user, command })));
+                return Ok(Some(Ok(Instruction { cue, user, command, page: None })));
             }
             Answer::Refused(Refusal::NoWriteAccess(user.login))
         }
@@ -118,6 +164,9 @@ struct Reply {
     /// Ends the text. It finds the reply again if the answer to its creation was lost.
     marker: String,
     text: String,
+    /// For a button, in place of a comment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    said: Option<console::Said>,
 }
 
 impl Replies {
@@ -131,7 +180,13 @@ impl Replies {
         // Two installations may share an account, and both answer an `atlantis` comment.
         let by = cx.name().custom().map(|name| format!(" by {name}")).unwrap_or_default();
         let marker = format!("<!-- {kind} {}{by} -->", cue.comment);
-        self.0.push(Reply { cue, marker, text: answer.markdown(&cx.voice()) });
+        let text = answer.markdown(&cx.voice());
+        let said = cue.thread.is_none().then(|| console::Said {
+            text: text.clone(),
+            refused: matches!(answer, Answer::Refused(_)),
+            instance: if let [only] = answer.instances() { Some(only.clone()) } else { None },
+        });
+        self.0.push(Reply { cue, marker, text, said });
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -140,6 +195,9 @@ impl Replies {
 
     pub(super) async fn post(&mut self, cx: &Context<'_>) -> Result<()> {
         while let Some(reply) = self.0.first() {
+            if let Some(said) = &reply.said {
+                button::answer(cx, reply.cue.comment, said.clone()).await?;
+            }
             match reply.post(cx).await {
                 Err(error @ (ForgeError::Rejected(_) | ForgeError::NotFound(_))) => {
                     tracing::warn!(%error, "the forge does not take the answer");
@@ -154,12 +212,12 @@ impl Replies {
 
 impl Reply {
     async fn post(&self, cx: &Context<'_>) -> std::result::Result<(), ForgeError> {
-        let Self { cue, marker, text } = self;
-        let comments =
-            cx.forge.comments(cx.repo(), cue.thread, Some(cue.written - OVERLAP)).await?;
+        let Self { cue, marker, text, .. } = self;
+        let Some(thread) = cue.thread else { return Ok(()) };
+        let comments = cx.forge.comments(cx.repo(), thread, Some(cue.written - OVERLAP)).await?;
         if !comments.iter().any(|comment| comment.own && comment.body.trim_end().ends_with(marker))
         {
-            cx.forge.create_comment(cx.repo(), cue.thread, &format!("{text}\n\n{marker}")).await?;
+            cx.forge.create_comment(cx.repo(), thread, &format!("{text}\n\n{marker}")).await?;
         }
         Ok(())
     }

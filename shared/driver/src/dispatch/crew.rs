@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use stackhook_domain::digest::Hasher;
+use stackhook_domain::digest::{Digest, Hasher};
 use stackhook_domain::ids::{Identity, Sha};
 use stackhook_domain::reference::Values;
 use stackhook_domain::report::{Stage, Wait};
@@ -89,6 +89,15 @@ impl Crew {
     /// Where the operation on `identity` was last seen.
     pub(crate) fn stage(&self, identity: &Identity) -> Stage {
         self.members.get(identity).map_or(Stage::Waiting(Wait::Turn), |m| m.stage.clone())
+    }
+
+    /// The token of the operation on `identity`.
+    pub(super) fn operation(&self, identity: &Identity) -> Option<Digest> {
+        self.members.get(identity).map(|member| member.id.token())
+    }
+
+    pub(super) fn operations(&self) -> impl Iterator<Item = (&Identity, Digest)> {
+        self.members.iter().map(|(identity, member)| (identity, member.id.token()))
     }
 
     pub(super) fn signal(&mut self, identity: &Identity, signal: Signal) {

@@ -16,7 +16,7 @@ use stackhook_domain::rules::Freezes;
 
 use super::branch::{Branch, Errand, Handover};
 use super::request::RequestRecord;
-use super::{board, ledger, library, policies, preview, repo, review, scan, slots, watch};
+use super::{board, button, ledger, library, policies, preview, repo, review, scan, slots, watch};
 use crate::history::{self, Account};
 use crate::instance::InstanceRecord;
 use crate::notification::Notification;
@@ -51,6 +51,8 @@ fn reader(kind: &str) -> Reader {
         "review-state" => stored::<review::Environment>,
         "preview" => stored::<Envelope<preview::Preview>>,
         "preview-state" => stored::<preview::Preview>,
+        "command" => stored::<Envelope<button::Press>>,
+        "command-state" => stored::<button::Press>,
         "policy" => stored::<policies::Published>,
         "book" => stored::<Book>,
         "freeze" => stored::<Freezes>,

@@ -4,6 +4,7 @@ mod access;
 mod atlantis;
 mod board;
 pub(crate) mod branch;
+pub(crate) mod button;
 mod charter;
 mod checks;
 mod context;
@@ -18,8 +19,8 @@ pub(crate) mod ledger;
 mod library;
 pub(crate) mod policies;
 pub(crate) mod preview;
-mod repo;
-mod request;
+pub(crate) mod repo;
+pub(crate) mod request;
 mod review;
 pub(crate) mod scan;
 mod sequence;
@@ -42,6 +43,7 @@ use tracing::Instrument as _;
 use self::context::Context;
 use self::library::Library;
 use crate::Platform;
+use crate::console::Site;
 use crate::error::{Error, Result};
 use crate::names::{self, RunId};
 use crate::notification::Delivery;
@@ -75,6 +77,7 @@ pub struct Dispatcher {
     library: Library,
     settings: DispatchSettings,
     channels: Vec<Box<dyn Channel>>,
+    console: Option<Site>,
 }
 
 impl Dispatcher {
@@ -86,13 +89,19 @@ impl Dispatcher {
         settings: DispatchSettings,
     ) -> Self {
         let library = Library::new(platform.clone(), forge.clone(), models, settings.home.clone());
-        Self { platform, forge, library, settings, channels: Vec::new() }
+        Self { platform, forge, library, settings, channels: Vec::new(), console: None }
     }
 
     /// The same, delivering notifications to `channels`.
     #[must_use]
     pub fn telling(self, channels: Vec<Box<dyn Channel>>) -> Self {
         Self { channels, ..self }
+    }
+
+    /// The same, with links to the console in its comments and statuses, if there is one.
+    #[must_use]
+    pub fn linking(self, console: Option<Site>) -> Self {
+        Self { console, ..self }
     }
 
     /// Looks where `message` points. `deadline` is when the function is killed.
@@ -172,6 +181,9 @@ impl Dispatcher {
                     .await
             }
             RunId::Preview(..) => self.step(preview::Run::new(self, run), &[], deadline).await,
+            RunId::Command(_, number) => {
+                self.step(button::Run::new(self, run, number), &[], deadline).await
+            }
             RunId::Branch(repo, name) => {
                 self.step(branch::Run::new(self, repo, name), &[], deadline).await
             }

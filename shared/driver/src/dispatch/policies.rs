@@ -124,7 +124,7 @@ pub(super) async fn grant(
     if owners.is_empty() || !Access::default().includes(cx, owners, user).await? {
         return Ok(Some(Refusal::NotAnOwner(user.login.clone(), name.clone())));
     }
-    let (Thread::Request(number) | Thread::Issue(number)) = cue.thread;
+    let number = cue.thread.map_or(0, |(Thread::Request(number) | Thread::Issue(number))| number);
     let id = Hasher::new("waiver").field(number.to_be_bytes()).field(cue.comment.to_be_bytes());
     let event = Event {
         id: id.finish(),
@@ -136,7 +136,7 @@ pub(super) async fn grant(
         ),
         trail: Trail {
             kind: Kind::Waiver,
-            request: matches!(cue.thread, Thread::Request(_)).then_some(number),
+            request: cue.request(),
             asked_by: Some(user.login.clone()),
             reason: Some(waiver.reason.clone()),
             ..Trail::default()

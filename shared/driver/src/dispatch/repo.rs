@@ -182,7 +182,7 @@ async fn answer_merge_queue(cx: &Context<'_>, commit: &Sha) -> Result<()> {
 }
 
 /// The repositories that have a record.
-pub(super) async fn all_known(platform: &Platform) -> Result<BTreeSet<Repo>> {
+pub(crate) async fn all_known(platform: &Platform) -> Result<BTreeSet<Repo>> {
     let records = platform.table.list(names::REPOS).await?;
     Ok(records.into_iter().map(|(key, _)| Repo::new(key.name)).collect())
 }

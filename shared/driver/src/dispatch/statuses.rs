@@ -117,6 +117,7 @@ impl Statuses {
 
     /// Posts what the forge does not have yet.
     pub(super) async fn post(&mut self, cx: &Context<'_>, address: Address<'_>) -> Result<()> {
+        let link = cx.link();
         for slot in &mut self.0 {
             let Some(verdict) = slot.wanted.as_ref().filter(|_| slot.wanted != slot.posted) else {
                 continue;
@@ -128,6 +129,7 @@ impl Statuses {
                 name: address.name,
                 state: verdict.state,
                 description: &verdict.line,
+                link: link.as_deref(),
                 receipt: slot.receipt.as_deref(),
             };
             slot.posted = None;

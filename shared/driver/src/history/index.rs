@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use stackhook_domain::ids::{InstanceId, Repo};
+use stackhook_domain::time::Timestamp;
 
 use super::Entry;
 use crate::error::Result;
@@ -19,13 +20,18 @@ pub(super) fn name(repo: &Repo, entry: &Entry) -> String {
     let fits = |id: &&str| id.len() <= LONGEST_INSTANCE && !id.contains(char::is_control);
     let instance = entry.instance.as_ref().map(InstanceId::as_str).filter(fits);
     format!(
-        "{}{:013}-{}-{}-{}.json",
+        "{}{}-{}-{}-{}.json",
         names::history(repo),
-        END_OF_TIME.saturating_sub(entry.ended.0),
+        age(entry.ended),
         entry.id,
         entry.verdict.word(),
         instance.unwrap_or_default()
     )
+}
+
+/// How the name of an entry that ended at `time` starts.
+pub(super) fn age(time: Timestamp) -> String {
+    format!("{:013}", END_OF_TIME.saturating_sub(time.0))
 }
 
 /// What an entry's name says of it.
@@ -59,6 +65,11 @@ pub(super) struct Index<'a> {
 impl<'a> Index<'a> {
     pub(super) fn of(platform: &'a Platform, repo: &Repo) -> Self {
         Self { platform, prefix: names::history(repo), after: None, seen: BTreeSet::new() }
+    }
+
+    /// Leaves out the names up to `start`, which lacks their common prefix.
+    pub(super) fn after(self, start: Option<&str>) -> Self {
+        Self { after: start.map(|start| format!("{}{start}", self.prefix)), ..self }
     }
 
     pub(super) async fn next_page(&mut self) -> Result<Option<Vec<Line>>> {

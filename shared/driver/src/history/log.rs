@@ -23,7 +23,7 @@ use crate::{Platform, operator};
 
 /// An operation that [`locate`] has found.
 #[derive(Clone, Copy, Debug)]
-pub struct Run(OperationId);
+pub struct Run(pub(super) OperationId);
 
 impl Run {
     /// Its token.
@@ -175,7 +175,7 @@ async fn afterwards(
     })
 }
 
-fn ended(ending: Option<Ending>) -> LogState {
+pub(super) fn ended(ending: Option<Ending>) -> LogState {
     let unchanged = |why: String| LogState::Ended(Verdict::Cancelled, Some(why));
     match ending {
         Some(Ending::Failed { cause, .. } | Ending::Unhealthy { cause, .. }) => {

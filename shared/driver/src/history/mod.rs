@@ -5,6 +5,7 @@
 
 mod index;
 mod log;
+mod pages;
 mod reading;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,7 @@ use stackhook_domain::time::Timestamp;
 
 pub(crate) use self::log::Account;
 pub use self::log::{Log, LogState, Run, locate, log};
+pub use self::pages::{Page, Transcript, page, transcript};
 pub(crate) use self::reading::deployed;
 pub use self::reading::{Query, entries, entry};
 use crate::Platform;
@@ -53,6 +55,12 @@ pub enum Kind {
     Unlock,
     /// A policy was waived.
     Waiver,
+    /// An apply was asked for in the console.
+    Confirm,
+    /// A run was cancelled in the console.
+    Cancel,
+    /// A drift scan was started in the console.
+    Scan,
 }
 
 impl Kind {
@@ -70,6 +78,9 @@ impl Kind {
             Self::Fight => "fight",
             Self::Unlock => "unlock",
             Self::Waiver => "waiver",
+            Self::Confirm => "confirm",
+            Self::Cancel => "cancel",
+            Self::Scan => "scan",
         }
     }
 }

@@ -30,6 +30,29 @@ pub async fn freeze(
     by: &str,
     reason: &str,
 ) -> Result<Found<()>> {
+    set(platform, repo, stacks, by, reason, false).await
+}
+
+/// The same for one name or glob, or for every stack. It leaves an operator's freeze as it is.
+pub(crate) async fn freeze_from_console(
+    platform: &Platform,
+    repo: &Repo,
+    stacks: Option<&str>,
+    by: &str,
+    reason: &str,
+) -> Result<Found<()>> {
+    let stacks = Selection(stacks.map(str::to_owned).into_iter().collect());
+    set(platform, repo, &stacks, by, reason, true).await
+}
+
+async fn set(
+    platform: &Platform,
+    repo: &Repo,
+    stacks: &Selection,
+    by: &str,
+    reason: &str,
+    console: bool,
+) -> Result<Found<()>> {
     let reason = reason.trim();
     if reason.is_empty() || reason.chars().count() > LONGEST_REASON {
         return Ok(Err(format!("give a reason of 1 to {LONGEST_REASON} characters")));
@@ -44,15 +67,21 @@ pub async fn freeze(
     let add = |freezes: &mut Freezes| {
         let mut all = freezes.0.clone();
         for stacks in patterns.iter().cloned() {
+            if console && all.iter().any(|freeze| freeze.stacks == stacks && !freeze.console) {
+                return Err("an operator has frozen that already".to_owned());
+            }
             all.retain(|freeze| freeze.stacks != stacks);
             let (reason, by, since) = (reason.to_owned(), by.to_owned(), platform.now());
-            all.push(Freeze { stacks, reason, by, since });
+            all.push(Freeze { stacks, reason, by, since, console });
         }
-        let fits = all.len() <= MOST_FREEZES;
-        fits.then(|| freezes.0 = all).is_some()
+        if all.len() > MOST_FREEZES {
+            return Err(format!("a repository can have {MOST_FREEZES} freezes; use a glob"));
+        }
+        freezes.0 = all;
+        Ok(())
     };
-    if !update(platform, &names::freezes(repo), add).await? {
-        return Ok(Err(format!("a repository can have {MOST_FREEZES} freezes; use a glob")));
+    if let Err(refusal) = update(platform, &names::freezes(repo), add).await? {
+        return Ok(Err(refusal));
     }
     let (asked_by, reason) = (Some(by.to_owned()), Some(reason.to_owned()));
     let trail = Trail { kind: Kind::Freeze, asked_by, reason, ..Trail::default() };
@@ -83,13 +112,40 @@ pub async fn thaw(
         stacks.is_everything() || pattern.as_ref().is_some_and(|text| stacks.0.contains(text))
     };
     let lifted: Vec<_> = given.into_iter().filter(is_lifted).collect();
+    lift(platform, repo, &lifted, by, false).await.map(Ok)
+}
+
+/// Lifts the freeze that was set in the console as `stacks`. An operator's is not for it to lift.
+pub(crate) async fn thaw_from_console(
+    platform: &Platform,
+    repo: &Repo,
+    stacks: Option<&str>,
+    by: &str,
+) -> Result<Found<()>> {
+    let freezes = platform.freezes(repo).await?.0;
+    match freezes.into_iter().find(|freeze| freeze.stacks.as_deref() == stacks) {
+        Some(freeze) if freeze.console => {
+            lift(platform, repo, &[freeze.stacks], by, true).await.map(|_| Ok(()))
+        }
+        Some(_) => Ok(Err("an operator set that freeze, so only `stackhook thaw` lifts it".into())),
+        None => Ok(Err("that freeze has been lifted already".into())),
+    }
+}
+
+async fn lift(
+    platform: &Platform,
+    repo: &Repo,
+    lifted: &[Option<String>],
+    by: &str,
+    console: bool,
+) -> Result<Freezes> {
     if !lifted.is_empty() {
         // On record first, so that nothing is ever let through off the record.
         let trail = Trail { kind: Kind::Thaw, asked_by: Some(by.to_owned()), ..Trail::default() };
-        note(platform, repo, format!("thawed {}", named(&lifted)), trail).await?;
+        note(platform, repo, format!("thawed {}", named(lifted)), trail).await?;
     }
     let lift = |freezes: &mut Freezes| {
-        freezes.0.retain(|freeze| !lifted.contains(&freeze.stacks));
+        freezes.0.retain(|freeze| !lifted.contains(&freeze.stacks) || (console && !freeze.console));
         freezes.clone()
     };
     let left = update(platform, &names::freezes(repo), lift).await?;
@@ -97,7 +153,7 @@ pub async fn thaw(
     let branches = platform.table.list(&names::branches(repo)).await?;
     let runs = branches.into_iter().map(|(key, _)| key).chain([RunId::Scan(repo.clone()).key()]);
     platform.wake(runs.collect::<Vec<_>>()).await?;
-    Ok(Ok(left))
+    Ok(left)
 }
 
 fn named(patterns: &[Option<String>]) -> String {

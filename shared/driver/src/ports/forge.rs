@@ -140,6 +140,8 @@ pub struct Status<'a> {
     pub state: State,
     /// One line. The client cuts it to what the forge takes.
     pub description: &'a str,
+    /// The page with the details, if there is one.
+    pub link: Option<&'a str>,
     /// What [`Forge::set_status`] returned for this commit and name the last time.
     pub receipt: Option<&'a str>,
 }

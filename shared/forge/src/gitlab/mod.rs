@@ -44,7 +44,7 @@ pub(crate) static FLAVOUR: Flavour = Flavour {
 };
 
 const GUEST: u32 = 10;
-const DEVELOPER: u32 = 30;
+pub(crate) const DEVELOPER: u32 = 30;
 /// Events are filtered by the day, which is left out, and is that of the server's time zone.
 const TWO_DAYS: Duration = Duration::from_secs(2 * 24 * 3600);
 

@@ -17,6 +17,8 @@ use crate::time::Time;
 
 const VERSION: u32 = 1;
 const DESCRIPTION_LIMIT: usize = 255;
+/// GitLab refuses a status whose link is longer.
+const LINK_LIMIT: usize = 255;
 
 /// Where a status goes. As JSON, it is the receipt.
 #[derive(Serialize, Deserialize)]
@@ -124,6 +126,10 @@ impl GitLab {
             let mut body = json!({ "state": state, "name": name, "description": description, "ref": reference });
             if let (Some(fields), Some(pipeline)) = (body.as_object_mut(), place.pipeline) {
                 fields.insert("pipeline_id".to_owned(), pipeline.into());
+            }
+            let link = status.link.filter(|link| link.len() <= LINK_LIMIT);
+            if let (Some(fields), Some(link)) = (body.as_object_mut(), link) {
+                fields.insert("target_url".to_owned(), link.into());
             }
             let answer =
                 self.http.send(&at(repo, Need::Statuses, &path).set(Method::POST, body)).await?;

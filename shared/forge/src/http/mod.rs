@@ -95,24 +95,28 @@ pub(crate) fn found<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// A client that trusts the operator's authority, uses their proxy, and follows no redirect.
+pub(crate) fn client(settings: &Settings) -> std::result::Result<Client, SettingsError> {
+    let mut builder = Client::builder()
+        .user_agent(concat!("stackhook/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .tls_certs_merge(settings.authorities()?)
+        .no_proxy();
+    if let Some(proxy) = settings.proxy()? {
+        builder = builder.proxy(proxy);
+    }
+    builder.build().map_err(|error| SettingsError::Tls(causes(error)))
+}
+
 impl Http {
     pub(crate) fn new(
         settings: &Settings,
         flavour: &'static Flavour,
         auth: Auth,
     ) -> std::result::Result<Self, SettingsError> {
-        let api = settings.api()?;
-        let mut builder = Client::builder()
-            .user_agent(concat!("stackhook/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .tls_certs_merge(settings.authorities()?)
-            .no_proxy();
-        if let Some(proxy) = settings.proxy()? {
-            builder = builder.proxy(proxy);
-        }
-        let client = builder.build().map_err(|error| SettingsError::Tls(causes(error)))?;
+        let (api, client) = (settings.api()?, client(settings)?);
         Ok(Self {
             client,
             api,
@@ -354,7 +358,10 @@ fn redirect_of(response: &Response) -> Option<Url> {
 }
 
 /// The whole body; `None` if it has more than `limit` bytes.
-async fn body_within(response: &mut Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
+pub(crate) async fn body_within(
+    response: &mut Response,
+    limit: usize,
+) -> reqwest::Result<Option<Vec<u8>>> {
     if response.content_length().is_some_and(|length| length > limit as u64) {
         return Ok(None);
     }
@@ -369,7 +376,7 @@ async fn body_within(response: &mut Response, limit: usize) -> reqwest::Result<O
 }
 
 /// An error with all its causes, and without its URL, which can hold a download's key.
-fn causes(error: reqwest::Error) -> String {
+pub(crate) fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")

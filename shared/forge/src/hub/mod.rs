@@ -226,7 +226,11 @@ impl Hub {
             State::Success => "success",
             State::Failure => "failure",
         };
-        let body = json!({ "state": state, "context": status.name, "description": description });
+        let mut body =
+            json!({ "state": state, "context": status.name, "description": description });
+        if let (Some(fields), Some(link)) = (body.as_object_mut(), status.link) {
+            fields.insert("target_url".to_owned(), link.into());
+        }
         let call =
             at(repo, Need::Statuses, format!("statuses/{}", segment(status.commit.as_str())));
         self.http.send(&call.set(Method::POST, body)).await?.ok().map(drop)

@@ -84,10 +84,6 @@ fn by_its_clock(time: Timestamp) -> Timestamp {
     Timestamp(time.seconds() * 1000)
 }
 
-fn user(person: Person) -> User {
-    User { id: person.id, login: person.login.to_owned() }
-}
-
 fn missing(what: impl ToString) -> ForgeError {
     ForgeError::NotFound(what.to_string())
 }
@@ -166,7 +162,7 @@ impl Forge for Process {
                 merged_at: request
                     .ended
                     .filter(|_| matches!(request.state, RequestState::Merged { .. })),
-                author: user(request.author),
+                author: request.author.user(),
                 head: request.head().clone(),
                 base_branch: BRANCH.to_owned(),
                 from_fork: !request.author.writes,
@@ -192,18 +188,20 @@ impl Forge for Process {
         self.ask(at, "forge.approvers", |repo| {
             let approvals = repo.request(request.number)?.approvals.iter();
             let standing = approvals.filter(|(_, commit)| *commit == request.head);
-            Ok(Vec::from_iter(standing.map(|&(who, _)| user(who)).collect::<BTreeSet<_>>()))
+            Ok(Vec::from_iter(standing.map(|&(who, _)| who.user()).collect::<BTreeSet<_>>()))
         })
         .await
     }
 
     async fn can_write(&self, at: &Repo, who: &User) -> Result<bool> {
-        self.ask(at, "forge.can_write", |_| Ok([ADA, BOB, CLEO, DANA, BOT].map(user).contains(who)))
-            .await
+        self.ask(at, "forge.can_write", |_| {
+            Ok([ADA, BOB, CLEO, DANA, BOT].map(Person::user).contains(who))
+        })
+        .await
     }
 
     async fn in_team(&self, team: &str, who: &User) -> Result<bool> {
-        let member = team == "acme/platform" && [ADA, BOB].map(user).contains(who);
+        let member = team == "acme/platform" && [ADA, BOB].map(Person::user).contains(who);
         self.reach("forge.in_team", |_| Ok(member)).await
     }
 
@@ -217,7 +215,7 @@ impl Forge for Process {
             let posts = (0..).zip(&repo.comments).filter(|(_, post)| post.thread == thread);
             let comments = posts.map(|(id, post)| Comment {
                 id: id + 1,
-                author: user(post.author),
+                author: post.author.user(),
                 own: post.author == BOT,
                 body: post.text().to_owned(),
                 created: by_its_clock(post.created()),

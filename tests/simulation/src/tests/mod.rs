@@ -1,6 +1,7 @@
 //! Random stories, and scenarios written by hand.
 
 mod branches;
+mod buttons;
 mod drift;
 mod freezes;
 mod history;

@@ -7,6 +7,7 @@ use std::{fs, io};
 
 use serde_json::{Value, json};
 
+use super::deployed;
 use super::history::eventful;
 use crate::{Detail, play};
 
@@ -65,18 +66,23 @@ fn split(kind: &str, field: &str, value: &Value, samples: &mut Vec<Sample>) {
     }
 }
 
-/// All that a scripted day and the first `seeds` stories store and send.
+/// All that two scripted days and the first `seeds` stories store and send.
 fn samples(seeds: u64) -> impl Iterator<Item = Sample> {
     let stories = (0..seeds).flat_map(|seed| play(seed, Detail::Calls).stored);
-    eventful().stored().into_iter().chain(stories).flat_map(|(name, json)| {
-        let mut samples = Vec::new();
-        if let Some(kind) = kind(&name) {
-            let value = json.parse().expect("the driver stores JSON");
-            samples.push(Sample::new(kind, &value));
-            split(kind, "", &value, &mut samples);
-        }
-        samples
-    })
+    let mut console = deployed();
+    console.world.state().audit.stored = Some(Vec::new());
+    console.press_everything();
+    eventful().stored().into_iter().chain(console.stored()).chain(stories).flat_map(
+        |(name, json)| {
+            let mut samples = Vec::new();
+            if let Some(kind) = kind(&name) {
+                let value = json.parse().expect("the driver stores JSON");
+                samples.push(Sample::new(kind, &value));
+                split(kind, "", &value, &mut samples);
+            }
+            samples
+        },
+    )
 }
 
 /// The kind of what is stored under a partition key or an object's name. `None` if it is users'

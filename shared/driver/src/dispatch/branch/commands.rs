@@ -1,4 +1,4 @@
-//! The commands on a merged request, or on the branch's issue.
+//! The commands on a merged request or on the branch's issue, and the buttons on its page.
 
 use std::collections::BTreeSet;
 
@@ -105,7 +105,7 @@ impl Run<'_> {
                 .entry(identity.clone())
                 .and_modify(|entry| entry.allow(consent, instruction));
         }
-        if let Thread::Request(number) = instruction.cue.thread {
+        if let Some(number) = instruction.cue.request() {
             let now = self.cx.now();
             state.audiences.entry(number).and_modify(|audience| audience.merged.board.restart(now));
         }
@@ -125,12 +125,8 @@ impl Run<'_> {
     ) -> Result<Judged<Vec<Consent>>> {
         let Instruction { cue, user, .. } = instruction;
         // Whoever writes on a request after its merge knows of that merge, even if stackhook did not.
-        let known_merge = match cue.thread {
-            Thread::Request(number) => {
-                state.audiences.get(&number).map(|audience| &audience.merged)
-            }
-            Thread::Issue(_) => None,
-        };
+        let audience = cue.request().and_then(|number| state.audiences.get(&number));
+        let known_merge = audience.map(|audience| &audience.merged);
         let known_merge =
             known_merge.filter(|merged| merged.merged_at.is_some_and(|at| cue.follows(at)));
         let known_merge = known_merge.map(|merged| &merged.commit);
@@ -192,17 +188,19 @@ impl Run<'_> {
 }
 
 impl Branch {
-    /// The entries that the command names, among those that its thread shows.
+    /// The entries that the command names, among those that its thread or its page shows.
     pub(super) fn select(
         &self,
         instruction: &Instruction,
         eligible: impl Fn(&Entry) -> bool,
     ) -> Judged<Vec<Identity>> {
+        let marked = instruction.marked(|| self.lines())?.unwrap_or_default();
         let shown_there = |identity: &Identity| match instruction.cue.thread {
-            Thread::Request(number) => {
+            None => marked.contains(identity),
+            Some(Thread::Request(number)) => {
                 self.audiences.get(&number).is_some_and(|a| a.open.contains_key(identity))
             }
-            Thread::Issue(_) => !self.has_audience(identity),
+            Some(Thread::Issue(_)) => !self.has_audience(identity),
         };
         let candidates = self
             .ordered()
@@ -255,8 +253,9 @@ impl Entry {
         }
         let cue = instruction.cue;
         self.confirm_wave(cue);
-        let was_read =
-            self.displayed.iter().any(|&(at, time)| at == cue.thread && cue.follows(time));
+        // A button is only about lines whose plan is still the one on its page.
+        let was_read = instruction.page.is_some()
+            || self.displayed.iter().any(|&(at, time)| Some(at) == cue.thread && cue.follows(time));
         if let Some(plan) = self.plan.as_ref().filter(|_| was_read) {
             self.shown.extend(Shown::of(plan));
         }

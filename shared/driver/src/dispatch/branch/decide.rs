@@ -151,6 +151,8 @@ impl Run<'_> {
                 if let Some(State::Polling(_, since)) = next {
                     timers.at(look_again(self.cx.now(), since));
                 }
+                // A request may have applied it before its merge.
+                state.note_breach(&identity, records.get(&identity).breach());
                 let Some(entry) = state.entries.get_mut(&identity) else { continue };
                 entry.asked = asked;
                 entry.state = next.unwrap_or_else(|| State::Resting(entry.arrive()));

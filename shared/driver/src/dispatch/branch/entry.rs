@@ -50,6 +50,9 @@ pub(crate) struct Entry {
     pub(super) wave: Option<Wave>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) halt: Option<Halt>,
+    /// The token of its last operation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) operation: Option<Digest>,
 }
 
 /// What a command wants of its next apply. It ends when that is live, or a commit overtakes it.
@@ -178,6 +181,7 @@ impl Entry {
             intent: Intent::default(),
             wave: None,
             halt: None,
+            operation: None,
         }
     }
 

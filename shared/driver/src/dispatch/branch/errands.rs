@@ -1,10 +1,10 @@
-//! Rollbacks and redeploys, asked for in a comment or by an operator.
+//! Rollbacks and redeploys, asked for in a comment, in the console or by an operator.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use stackhook_domain::command::Verb;
-use stackhook_domain::ids::{Identity, InstanceId, Thread};
+use stackhook_domain::ids::{Identity, InstanceId};
 use stackhook_domain::report::answer::{Answer, Refusal};
 use stackhook_domain::report::{Stage, Wait};
 use stackhook_domain::risk::Shown;
@@ -16,10 +16,13 @@ use super::pins::Restoration;
 use super::{Branch, Run, charter};
 use crate::dispatch::access::Access;
 use crate::dispatch::context::Timers;
-use crate::dispatch::conversation::{Cue, Instruction};
+use crate::dispatch::conversation::{Cue, Instruction, Page};
+use crate::dispatch::preview::{Draft, Preview};
 use crate::error::Result;
 use crate::history::{Kind, Trail};
 use crate::instance::Instances;
+use crate::names::RunId;
+use crate::record::peek;
 
 const RECEIPTS_KEPT: usize = 10;
 
@@ -77,7 +80,7 @@ impl Run<'_> {
         state: &mut Branch,
         instruction: &Instruction,
     ) -> Result<Judged<Answer>> {
-        let Instruction { cue, user, command } = instruction;
+        let Instruction { cue, user, command, page } = instruction;
         let workspace = match &state.basis {
             Some(basis) => self.workspace_of(basis).await?,
             None => None,
@@ -88,11 +91,15 @@ impl Run<'_> {
             Ok(chosen) => chosen,
             Err(unknown) => return Ok(Err(Refusal::NoSuchStack(unknown))),
         };
-        let request = if let Thread::Request(number) = cue.thread { Some(number) } else { None };
+        let request = cue.request();
         let (kind, work) = if command.verb == Verb::Redeploy {
             (Kind::Redeploy, Work::Redeploy(chosen.iter().map(|it| it.identity.clone()).collect()))
         } else {
-            match self.what_was_before(request, &chosen).await? {
+            let versions = match page {
+                Some(Page::Preview(number)) => self.what_was_previewed(*number).await?,
+                _ => self.what_was_before(request, &chosen).await?,
+            };
+            match versions {
                 Ok(versions) => {
                     chosen.retain(|instance| versions.contains_key(&instance.identity));
                     (Kind::Rollback, Work::RollBack(versions))
@@ -108,6 +115,22 @@ impl Run<'_> {
         let answer = if kind == Kind::Redeploy { Answer::Redeploying } else { Answer::RollingBack };
         let begun = self.begin(state, &workspace, work, trail, Asker::Comment(*cue)).await?;
         Ok(begun.map(|()| answer(names)))
+    }
+
+    /// The versions in a rollback's plans, with what those show.
+    async fn what_was_previewed(
+        &self,
+        number: u64,
+    ) -> Result<Judged<BTreeMap<Identity, Restoration>>> {
+        let key = RunId::Preview(self.cx.repo().clone(), number).key();
+        let Some(preview) = peek::<Preview>(self.cx.platform, &key).await? else {
+            return Ok(Err(Refusal::PageChanged));
+        };
+        let restore = |(identity, Draft { version, plan, .. }): (Identity, Draft)| match plan {
+            Some(Ok(plan)) => Ok((identity, Restoration { version, shown: Shown::of(&plan) })),
+            _ => Err(Refusal::NotPlanned(version.instance)),
+        };
+        Ok(preview.drafts.into_iter().map(restore).collect())
     }
 
     /// The earlier versions of those of `chosen` that `request` changed last.

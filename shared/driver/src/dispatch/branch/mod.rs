@@ -10,6 +10,7 @@ mod fleet;
 mod gates;
 mod look;
 mod merges;
+mod page;
 mod pins;
 mod publish;
 mod trail;
@@ -25,6 +26,8 @@ use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::fleet::Fleet;
 use stackhook_domain::ids::{Identity, Repo, Sha};
+use stackhook_domain::plan::Effect;
+use stackhook_domain::policy::{self, Standing};
 use stackhook_domain::problem::{Location, Problem};
 use stackhook_domain::time::Timestamp;
 use stackhook_domain::workspace::CONFIG_FILE;
@@ -131,6 +134,10 @@ pub(crate) struct Branch {
     /// The errors that the latest listings would give the basis.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rejected: Vec<Problem>,
+    /// The instances whose last apply a policy did not find compliant, so that the console need
+    /// not read every record.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub breaches: BTreeMap<Identity, Standing>,
     failures: u32,
 }
 
@@ -188,7 +195,7 @@ pub(crate) enum Notice {
     /// These instances may differ from what the branch wants. It also looks at the forge.
     Recheck(Stowed<BTreeSet<Identity>>),
     Merged(Stowed<Handover>),
-    /// A command on a merged request.
+    /// A command on a merged request, or from the console.
     Instruction(Instruction),
     Comment {
         issue: u64,
@@ -258,8 +265,12 @@ impl Stepper for Run<'_> {
     async fn pass(&self, record: &mut Leased<Branch>) -> Result<Next> {
         let (cx, mut timers) = (&self.cx, Timers::default());
         let state = &mut record.state;
+        state.note_operations();
         for (identity, ending) in state.crew.collect(cx).await? {
-            if matches!(ending, Ending::Applied { .. }) {
+            if let Ending::Applied { plan, .. } = &ending {
+                let breach =
+                    policy::breach(&plan.rulings).filter(|_| plan.effect != Effect::Delete);
+                state.note_breach(&identity, breach);
                 state.halt_after(&identity, cx.now());
             }
             state.conclude(&identity, ending);

@@ -35,7 +35,10 @@ impl Run<'_> {
         let entries = chosen.iter().filter_map(|identity| state.entries.get(identity));
         let cue = instruction.cue;
         let was_read = |entry: &Entry| {
-            entry.displayed.iter().any(|&(thread, time)| thread == cue.thread && cue.follows(time))
+            entry
+                .displayed
+                .iter()
+                .any(|&(thread, time)| Some(thread) == cue.thread && cue.follows(time))
         };
         if !entries.clone().all(was_read) {
             return Ok(Err(Refusal::ChangedSince));

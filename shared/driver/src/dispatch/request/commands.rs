@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use stackhook_domain::command::{Command, Verb};
+use stackhook_domain::command::Verb;
 use stackhook_domain::ids::{Identity, InstanceId, Thread};
 use stackhook_domain::policy;
 use stackhook_domain::report::answer::{Answer, Refusal};
@@ -23,12 +23,27 @@ use crate::instance::{InstanceRecord, Instances, Origin};
 use crate::operation::Signal;
 use crate::record::Leased;
 
+const BUTTONS_KEPT: usize = 20;
+
 type Judged<T> = std::result::Result<T, Refusal>;
 
 impl Run<'_> {
     /// Carries out the commands that are new.
     pub(super) async fn obey(&self, record: &mut Leased<RequestRecord>) -> Result<()> {
         let (cx, thread) = (&self.cx, Thread::Request(self.number));
+        while let Some(instruction) = record.state.instructions.first().cloned() {
+            if !record.state.obeyed.contains(&instruction.cue) {
+                let answer = self.carry_out(record, &instruction).await?;
+                let RequestRecord { replies, obeyed, .. } = &mut record.state;
+                answer.inspect(|answer| replies.push(cx, instruction.cue, answer));
+                obeyed.push_back(instruction.cue);
+                obeyed.drain(..obeyed.len().saturating_sub(BUTTONS_KEPT));
+            }
+            record.state.instructions.remove(0);
+        }
+        if !record.state.listener.due {
+            return Ok(());
+        }
         for comment in record.state.listener.unheard(cx, thread).await? {
             let state = &record.state;
             // A repository without a config is left in silence; a fork's request in one with is not.
@@ -70,7 +85,10 @@ impl Run<'_> {
         record: &mut Leased<RequestRecord>,
         instruction: &Instruction,
     ) -> Result<Option<Answer>> {
-        let Some(view) = record.state.view.clone() else { return Ok(None) };
+        let Some(view) = record.state.view.clone() else {
+            // Whoever pressed a button waits for an answer.
+            return Ok(instruction.page.as_ref().map(|_| Answer::Refused(Refusal::PageChanged)));
+        };
         let state = &mut record.state;
         let judged = match (&state.life, instruction.command.verb) {
             (Life::Merged { .. } | Life::HandedOver, _) => {
@@ -117,7 +135,7 @@ impl Run<'_> {
         if state.finding == Finding::Surveying {
             return Ok(Ok(Answer::Surveying));
         }
-        let replanned = state.select(&instruction.command, "plan", |entry| {
+        let replanned = state.select(instruction, "plan", |entry| {
             !entry.is_applying() && !matches!(entry.state, State::Barred(_) | State::Unaffected)
         });
         Ok(replanned.map(|identities| {
@@ -200,7 +218,7 @@ impl Run<'_> {
         state: &RequestRecord,
         instruction: &Instruction,
     ) -> Result<Option<Refusal>> {
-        let chosen = state.select(&instruction.command, "apply", Entry::awaits_apply);
+        let chosen = state.select(instruction, "apply", Entry::awaits_apply);
         let chosen = chosen.unwrap_or_default();
         let records = Instances::read(self.cx.platform, chosen.clone()).await?;
         Ok(chosen.iter().find_map(|identity| {
@@ -216,7 +234,7 @@ impl Run<'_> {
         instruction: &Instruction,
     ) -> Result<Judged<Answer>> {
         let running = |entry: &Entry| entry.is_applying() || !entry.is_decided();
-        let chosen = match state.select(&instruction.command, "cancel", running) {
+        let chosen = match state.select(instruction, "cancel", running) {
             Ok(chosen) => chosen,
             Err(refusal) => return Ok(Err(refusal)),
         };
@@ -354,7 +372,7 @@ impl RequestRecord {
     /// The entries that `command` names and that are `eligible` for `verb`.
     fn select(
         &self,
-        command: &Command,
+        instruction: &Instruction,
         verb: &'static str,
         eligible: impl Fn(&Entry) -> bool,
     ) -> Judged<BTreeSet<Identity>> {
@@ -364,8 +382,11 @@ impl RequestRecord {
             _ => {}
         }
         let candidates = self.entries.iter().map(|pair| (&pair.1.instance, pair));
-        let picked = command.pick(candidates).map_err(Refusal::NoSuchStack)?;
-        let picked = picked.into_iter().filter(|(_, entry)| eligible(entry));
+        let picked = instruction.command.pick(candidates).map_err(Refusal::NoSuchStack)?;
+        let marked = instruction.marked(|| self.lines())?;
+        let picked = picked.into_iter().filter(|(identity, entry)| {
+            eligible(entry) && marked.as_ref().is_none_or(|marked| marked.contains(*identity))
+        });
         let chosen: BTreeSet<_> = picked.map(|(identity, _)| identity.clone()).collect();
         if chosen.is_empty() { Err(Refusal::NothingTo(verb)) } else { Ok(chosen) }
     }
@@ -395,7 +416,7 @@ impl RequestRecord {
         if matches!(self.finding, Finding::Uninvited(_)) {
             return Err(Refusal::Uninvited);
         }
-        let chosen = self.select(&instruction.command, "apply", Entry::awaits_apply)?;
+        let chosen = self.select(instruction, "apply", Entry::awaits_apply)?;
         let Finding::Changes { charter, .. } = &self.finding else { return Err(Refusal::Broken) };
         let left_out =
             self.entries.iter().filter(|(id, e)| e.awaits_apply() && !chosen.contains(*id));
@@ -414,7 +435,10 @@ impl RequestRecord {
                 return Err(Refusal::Denied(name()));
             }
             let shown = entry.plan().and(entry.answer.as_ref()).and_then(|answer| answer.shown);
-            if !instruction.cue.follows(shown.ok_or_else(|| Refusal::NotPlanned(name()))?) {
+            // A button is only about lines whose plan is still the one on its page.
+            if instruction.page.is_none()
+                && !instruction.cue.follows(shown.ok_or_else(|| Refusal::NotPlanned(name()))?)
+            {
                 return Err(Refusal::ChangedSince);
             }
             let (upstream, earlier) =

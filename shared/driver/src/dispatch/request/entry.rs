@@ -39,6 +39,9 @@ pub(super) struct Entry {
     pub trail: Trail,
     #[serde(default, skip_serializing_if = "Turn::is_any")]
     pub turn: Turn,
+    /// The token of its last operation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Digest>,
 }
 
 /// Why the request affects it.

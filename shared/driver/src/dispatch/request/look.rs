@@ -273,6 +273,7 @@ fn affected(
             state: if kept { State::Barred(Stage::Kept) } else { State::Undecided },
             trail: Default::default(),
             turn: Default::default(),
+            operation: None,
         };
         entries.insert(identity.clone(), entry);
     }
@@ -306,6 +307,7 @@ fn present(
         },
         trail: Default::default(),
         turn: Default::default(),
+        operation: None,
     }
 }
 
@@ -392,6 +394,7 @@ impl RequestRecord {
             }
             let reusable = |_: &Answer| before.cause == entry.cause;
             (entry.asked, entry.answer) = (before.asked, before.answer.filter(reusable));
+            entry.operation = before.operation;
         }
         for identity in old.keys() {
             self.crew.signal(identity, Signal::Supersede);
@@ -408,7 +411,9 @@ impl RequestRecord {
             self.board.restart(now);
         }
         let branch = self.view.as_ref().map(|view| view.branch.clone()).unwrap_or_default();
-        self.set_watch(if topics.is_empty() { Watch::default() } else { Watch { branch, topics } });
+        // The console finds holds through the watches.
+        let idle = topics.is_empty() && self.holds.is_empty();
+        self.set_watch(if idle { Watch::default() } else { Watch { branch, topics } });
         if let Some(view) = &mut self.view {
             view.base_and_tip = base_and_tip;
         }

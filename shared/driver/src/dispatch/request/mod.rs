@@ -5,6 +5,7 @@ mod commands;
 mod entry;
 mod fleet;
 mod look;
+mod page;
 mod planning;
 mod publish;
 mod reviewing;
@@ -12,7 +13,7 @@ mod secrets;
 mod waiving;
 mod waves;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -25,13 +26,14 @@ use stackhook_domain::time::Timestamp;
 
 use self::entry::Entry;
 pub(super) use self::fleet::choices;
+pub(crate) use self::page::open;
 use self::reviewing::Reviewing;
 pub(super) use self::reviewing::{show_review, wish};
 use super::Dispatcher;
 use super::board::Board;
 use super::charter::Charter;
 use super::context::{Context, Timers};
-use super::conversation::{Cue, Listener, Replies};
+use super::conversation::{Cue, Instruction, Listener, Replies};
 use super::crew::{Crew, Origin};
 use super::fleet::Surveys;
 use super::statuses::Statuses;
@@ -45,7 +47,7 @@ use crate::record::{Leased, Next, Record, Stepper};
 const KEPT: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct RequestRecord {
+pub(crate) struct RequestRecord {
     /// Whether the forge has to be read.
     look: bool,
     /// A head that a hook named and the forge's API did not show yet, and how often it did not.
@@ -74,6 +76,12 @@ pub(super) struct RequestRecord {
     /// What commands asked to apply, and is not known to be live.
     unfinished: BTreeSet<Identity>,
     listener: Listener,
+    /// Buttons that were pressed on its page.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    instructions: Vec<Instruction>,
+    /// The latest of those that were carried out.
+    #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
+    obeyed: VecDeque<Cue>,
     replies: Replies,
     watch: Watch,
     /// Whether the table may have another `watch`.
@@ -140,7 +148,7 @@ enum Finding {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Notice {
+pub(crate) enum Notice {
     Look {
         head: Option<Sha>,
     },
@@ -149,6 +157,8 @@ pub(super) enum Notice {
     Reviewed,
     /// An operator has ended its hold on this instance.
     Unlocked(Identity),
+    /// A button in the console.
+    Instruction(Box<Instruction>),
 }
 
 impl Record for RequestRecord {
@@ -173,6 +183,7 @@ impl Record for RequestRecord {
             }
             Notice::Look { .. } => {}
             Notice::Comment => self.listener.due = true,
+            Notice::Instruction(instruction) => self.instructions.push(*instruction),
             Notice::Unlocked(identity) => self.let_go([identity].into()),
         }
     }
@@ -244,6 +255,7 @@ impl Stepper for Run<'_> {
     async fn pass(&self, record: &mut Leased<RequestRecord>) -> Result<Next> {
         let (cx, mut timers) = (&self.cx, Timers::default());
         record.state.listener.start(cx.now());
+        record.state.note_operations();
         for (identity, ending) in record.state.crew.collect(cx).await? {
             record.state.conclude(cx, &identity, ending);
         }
@@ -253,7 +265,7 @@ impl Stepper for Run<'_> {
         record.state.heed_waivers();
         self.hand_over(&mut record.state).await?;
         self.keep_review(record).await?;
-        if record.state.listener.due {
+        if record.state.listener.due || !record.state.instructions.is_empty() {
             // A command is judged against plans that are known to be current.
             self.advance(&mut record.state, &mut timers).await?;
             self.obey(record).await?;

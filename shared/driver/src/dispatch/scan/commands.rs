@@ -53,7 +53,7 @@ impl Scan {
     }
 
     async fn confirm(&mut self, cx: &Context<'_>, instruction: &Instruction) -> Result<Answer> {
-        let Instruction { cue, user, command } = instruction;
+        let Instruction { cue, user, command, .. } = instruction;
         let waiting = self.findings.iter().filter_map(|(identity, finding)| {
             let (instance, proposal) = (&finding.instance, self.healer.displayed.get(identity)?);
             Some((instance, (identity.clone(), instance.clone(), proposal.clone())))

@@ -153,7 +153,9 @@ impl Scan {
         let place = Place::Issue { marker: &marker, title: &title, open };
         if open || (self.announced && self.issue.exists(cx, place).await?) {
             self.listener.start(cx.now());
-            let text = drift::issue(&findings, cx.forge.dialect().comment_limit, &cx.voice());
+            let footer = cx.footer();
+            let limit = cx.forge.dialect().comment_limit.saturating_sub(footer.len());
+            let text = drift::issue(&findings, limit, &cx.voice()) + &footer;
             let posted = self.issue.write(cx, place, &text).await?.visible_since();
             let shown = |finding: &Finding| text.contains(&drift::section(finding, &cx.voice()));
             self.healer.mark_displayed(&self.findings, posted, shown);

@@ -137,5 +137,14 @@ pub fn plan_status<'a>(
     description: &'a str,
 ) -> Status<'a> {
     let request = Some(request);
-    Status { commit, request, branch: MAIN, name: PLAN, state, description, receipt: None }
+    Status {
+        commit,
+        request,
+        branch: MAIN,
+        name: PLAN,
+        state,
+        description,
+        link: None,
+        receipt: None,
+    }
 }
