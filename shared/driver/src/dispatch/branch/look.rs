@@ -232,7 +232,8 @@ impl Run<'_> {
             if let Some(landed) =
                 state.recent.iter_mut().rev().find(|landed| landed.commit == commit)
             {
-                landed.pusher = pusher.or(landed.pusher.take());
+                // A hook's test names whoever asked for it, who must not replace the real pusher.
+                landed.pusher = landed.pusher.take().or(pusher);
             } else if self.contains(head, &commit).await? {
                 state.land(&commit, pusher);
             } else if misses < COMMIT_PATIENCE {
