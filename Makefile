@@ -3,6 +3,7 @@
 
 PROFILE ?= dev
 PYTHON ?= python3
+DIST ?= dist
 
 tools := $(or $(STACKHOOK_TOOLS),.local/tools)
 target := $(or $(CARGO_TARGET_DIR),target)
@@ -14,13 +15,17 @@ world = "$(target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/stackhook-wor
 slow := slow_tools:: forge_clients:: cloudformation::states:: cloudformation::steps:: ecs::steps:: \
 	harness:: standins:: aws_standin::
 
-.PHONY: fixtures help build tools demo dev down lint test test-full simulate chaos bench
+.PHONY: fixtures help build dist tools demo dev down lint test test-full simulate chaos bench
 
 help: ## List these commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
 
 build: ## Build the functions, the CLI and the local world
 	cargo build --locked --profile $(PROFILE) --workspace --bins
+
+dist: PROFILE = release
+dist: ## Build the release for this machine's architecture, into dist/
+	$(PYTHON) infra/dist.py $(PROFILE) "$(DIST)"
 
 tools:
 	@$(install) emulator gitea
@@ -34,14 +39,15 @@ dev: tools build ## Start the local world (FORGE=github or gitlab, PROFILE=relea
 down: ## Stop it
 	@for world in "$(target)"/*/stackhook-world; do if [ -x "$$world" ]; then exec "$$world" down; fi; done
 
-lint: ## Check the Rust, the Python and the templates
-	@$(install) lint conda
+lint: ## Check the Rust, the Python, the templates and the workflow
+	@$(install) lint conda actionlint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	"$(tools)/lint/bin/cfn-lint"
-	"$(tools)/lint/bin/ruff" check --no-cache --quiet tests examples
+	"$(tools)/actionlint/bin/actionlint" .github/workflows/*.yml
+	"$(tools)/lint/bin/ruff" check --no-cache --quiet tests examples infra
 	"$(tools)/lint/bin/mypy" --strict --cache-dir "$(tools)/lint/cache" \
-		--python-executable "$(tools)/conda/bin/python" tests/world/tools
+		--python-executable "$(tools)/conda/bin/python" tests/world/tools infra
 	"$(tools)/lint/bin/mypy" --strict --cache-dir "$(tools)/lint/cache" \
 		--ignore-missing-imports --allow-subclassing-any \
 		examples/lambda-build/src examples/lambda-build/packages/greeting examples/pulumi/site

@@ -20,6 +20,7 @@ OLDEST_PYTHON = (3, 11)
 
 # Any other tool is a virtual environment. The file NAME.txt beside this one pins what pip adds.
 CONDA_PACKAGES = {
+    "actionlint": ["actionlint==1.7.12"],
     "gitea": ["gitea==1.25.5"],
     "kubernetes": [
         "kubernetes-server==1.34.3",
