@@ -1,19 +1,14 @@
 //! Finds the installation, and the repository as it knows it.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use aws_config::SdkConfig;
 use stackhook_domain::ids::Repo;
 use stackhook_domain::report::Voice;
-use stackhook_domain::served::Served;
 use stackhook_domain::workspace::Home;
 use stackhook_driver::Platform;
 use stackhook_driver::operator::{self, BranchStatus};
-use stackhook_driver::ports::store::Lane;
-use stackhook_runtime::SystemClock;
-use stackhook_store::aws::{DynamoTable, S3Objects, SqsQueue};
 
 use crate::installed::Installed;
 use crate::origin;
@@ -54,29 +49,14 @@ impl Installation {
     pub(crate) async fn find(dir: &Path, choice: &Choice) -> Result<Self> {
         let address = if choice.repo.is_none() { origin::address(dir)? } else { String::new() };
         let installed = Installed::find(&choice.installation).await?;
-        let (aws, name) = (installed.aws.clone(), installed.stack_name());
-        let output = |key: &str| installed.output(key);
-        // An older installation names only the first.
-        let applies = output("AppliesQueueUrl").ok().map(|url| (Lane::Applies, url));
-        let queues = [(Lane::Events, output("EventsQueueUrl")?)].into_iter().chain(applies);
-        let bucket = output("BucketName")?;
-        let platform = Platform {
-            table: Arc::new(DynamoTable::new(&aws, output("TableName")?)),
-            objects: Arc::new(S3Objects::new(&aws, &bucket)),
-            queue: Arc::new(SqsQueue::new(&aws, queues)),
-            clock: Arc::new(SystemClock),
-        };
-
+        let (platform, bucket) = (installed.platform()?, installed.output("BucketName")?);
         let repo = match choice.repo.clone() {
             Some(repo) => repo,
             None => origin::repo(&address, installed.parameter("ForgeUrl"))?,
         };
-        let served = installed.parameter("Repositories");
-        ensure!(
-            Served::parse(served).includes(&repo),
-            "the installation {name} does not serve {repo}; its parameter Repositories is `{served}`"
-        );
-        let (home, voice) = (installed.home.clone(), installed.name().into());
+        installed.ensure_serves(&repo)?;
+        let voice = installed.name().into();
+        let Installed { aws, home, .. } = installed;
         Ok(Self { platform, repo, aws, bucket, home, voice })
     }
 

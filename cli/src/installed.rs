@@ -1,12 +1,20 @@
 //! The CloudFormation stack that stackhook is installed as.
 
-use anyhow::{Context, Result, anyhow, bail};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use aws_config::{BehaviorVersion, SdkConfig};
 use aws_sdk_cloudformation::Client;
 use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use aws_sdk_cloudformation::types::Stack;
+use stackhook_domain::ids::Repo;
 use stackhook_domain::name::Name;
+use stackhook_domain::served::Served;
 use stackhook_domain::workspace::Home;
+use stackhook_driver::Platform;
+use stackhook_driver::ports::store::Lane;
+use stackhook_runtime::SystemClock;
+use stackhook_store::aws::{DynamoTable, S3Objects, SqsQueue};
 
 const ADVICE: &str = "name the installation with --installation, or choose another AWS profile";
 const NAME_PARAMETER: &str = "InstallationName";
@@ -58,6 +66,30 @@ impl Installed {
     /// What it goes by on the forge.
     pub(crate) fn name(&self) -> Name {
         self.parameter(NAME_PARAMETER).parse().unwrap_or_default()
+    }
+
+    /// Its table, bucket and queues.
+    pub(crate) fn platform(&self) -> Result<Platform> {
+        // An older installation names only the first queue.
+        let others = [(Lane::Plans, "PlansQueueUrl"), (Lane::Applies, "AppliesQueueUrl")];
+        let others =
+            others.into_iter().filter_map(|(lane, key)| Some((lane, self.output(key).ok()?)));
+        let queues = [(Lane::Events, self.output("EventsQueueUrl")?)].into_iter().chain(others);
+        Ok(Platform {
+            table: Arc::new(DynamoTable::new(&self.aws, self.output("TableName")?)),
+            objects: Arc::new(S3Objects::new(&self.aws, self.output("BucketName")?)),
+            queue: Arc::new(SqsQueue::new(&self.aws, queues)),
+            clock: Arc::new(SystemClock),
+        })
+    }
+
+    pub(crate) fn ensure_serves(&self, repo: &Repo) -> Result<()> {
+        let (name, served) = (self.stack_name(), self.parameter("Repositories"));
+        ensure!(
+            Served::parse(served).includes(repo),
+            "the installation {name} does not serve {repo}; its parameter Repositories is `{served}`"
+        );
+        Ok(())
     }
 
     /// Empty if the template has no such parameter.

@@ -5,7 +5,9 @@ mod apply;
 mod check;
 mod completions;
 mod compliance;
+mod connect;
 mod deployment;
+mod doctor;
 mod drift;
 mod errand;
 mod examples;
@@ -24,6 +26,7 @@ mod policy;
 mod redeploy;
 mod rollback;
 mod schema;
+mod setup;
 mod stacks;
 mod state;
 mod status;
@@ -65,6 +68,10 @@ enum Verb {
     Policy(policy::Verb),
     /// List the policies by targets, with what was last found
     Compliance(compliance::Options),
+    /// Store an installation's secrets, and register its hook on the forge
+    Connect(connect::Options),
+    /// Check an installation from the hook to the targets, and print the fix for each fault
+    Doctor(doctor::Options),
     /// Show where each instance stands in an installation
     Status(status::Options),
     /// List, print and replace the state of a Terraform or Pulumi instance
@@ -109,6 +116,8 @@ fn main() -> ExitCode {
         Verb::State(options) => state::run(&dir, &options),
         Verb::Policy(verb) => policy::run(&dir, &verb),
         Verb::Compliance(options) => compliance::run(&dir, &options),
+        Verb::Connect(options) => connect::run(&dir, &options),
+        Verb::Doctor(options) => doctor::run(&dir, &options),
         Verb::Status(options) => status::run(&dir, &options),
         Verb::History(options) => history::run(&dir, &options),
         Verb::Logs(options) => logs::run(&dir, &options),

@@ -12,6 +12,7 @@ mod hub;
 mod poll;
 mod project;
 mod settings;
+pub mod setup;
 mod sign_in;
 mod text;
 mod time;

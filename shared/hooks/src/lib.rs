@@ -4,6 +4,7 @@ mod event;
 mod github;
 mod gitlab;
 mod hook;
+mod ping;
 mod secrets;
 mod signature;
 
@@ -17,6 +18,7 @@ use stackhook_domain::name::Name;
 use stackhook_domain::served::Served;
 
 pub use hook::{Hook, MAX_BODY, Response, UrlRequest};
+pub use ping::Ping;
 pub use secrets::{KeptSecrets, Secrets};
 
 /// The forge that an installation takes hooks from.

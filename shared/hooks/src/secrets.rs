@@ -20,7 +20,8 @@ impl Secrets {
         Self(lines.filter(|line| !line.is_empty()).map(str::to_owned).collect())
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
+    /// In the order of their lines.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
     }
 }

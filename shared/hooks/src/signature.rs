@@ -57,7 +57,7 @@ fn standard_signature_fits(hook: &Hook, secret: &str) -> bool {
 }
 
 /// The HMAC-SHA256 of `parts`. An empty key, which anyone could use, signs nothing.
-fn sign(key: &[u8], parts: &[&[u8]]) -> Option<Vec<u8>> {
+pub(crate) fn sign(key: &[u8], parts: &[&[u8]]) -> Option<Vec<u8>> {
     let mut mac = Hmac::<Sha256>::new_from_slice(key).ok().filter(|_| !key.is_empty())?;
     for part in parts {
         mac.update(part);

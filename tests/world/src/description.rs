@@ -16,9 +16,12 @@ pub struct Description {
     /// The AWS proxy.
     pub aws_endpoint: String,
     pub forge: ForgeAccess,
+    /// The private key of the GitHub App that stackhook acts as.
+    #[serde(default)]
+    pub app_key: Option<String>,
     /// The controls of a GitHub or GitLab stand-in.
     pub stand_in_control: Option<String>,
-    /// Absent in polling mode.
+    /// Absent in polling mode, and unless the world comes connected.
     pub webhook: Option<Webhook>,
     /// The controls of the [relay](crate::relay).
     pub relay: String,

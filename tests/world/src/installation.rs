@@ -25,6 +25,9 @@ pub const FUNCTIONS: [&str; 5] = ["webhook", "dispatch", "planner", "applier", "
 /// The work queues, by their names in the template.
 pub const QUEUES: [&str; 3] = ["EventsQueue", "PlansQueue", "AppliesQueue"];
 
+/// The output with the webhook function's own address, where `WebhookUrl` is the relay's.
+pub const BEHIND_RELAY: &str = "WebhookFunctionUrl";
+
 const BUCKET: &str = "stackhook-deployment";
 const NESTED_TEMPLATES: [&str; 3] = ["function-roles.yaml", "jobs.yaml", "target.yaml"];
 
@@ -37,11 +40,14 @@ pub async fn store_secret(aws: &SdkConfig, name: &str, value: &str) -> Result<St
 }
 
 /// Creates the installation's stack. The functions run from `folder`, and log there.
+///
+/// With a `relay`, the stack names that as its webhook, as the forge does.
 pub async fn deploy(
     aws: &SdkConfig,
     binaries: &Path,
     folder: &Path,
     parameters: BTreeMap<String, String>,
+    relay: Option<&str>,
 ) -> Result<()> {
     for program in FUNCTIONS.into_iter().chain(["job"]) {
         let name = format!("stackhook-{program}");
@@ -51,7 +57,11 @@ pub async fn deploy(
             .or_else(|_| fs::copy(&built, &own).map(drop))
             .with_context(|| format!("{} is missing: run `make build`", built.display()))?;
     }
-    let template = package(aws, folder).await?;
+    let mut template = package(aws, folder).await?;
+    if let Some(relay) = relay {
+        let outputs = format!("\n  WebhookUrl: {{ Value: '{relay}' }}\n  {BEHIND_RELAY}: ");
+        template = template.replace("\n  WebhookUrl: ", &outputs);
+    }
 
     let parameters = parameters
         .into_iter()

@@ -14,4 +14,5 @@ pub mod relay;
 pub mod sam;
 pub mod standin;
 pub mod supervisor;
+pub mod terminal;
 pub mod tools;

@@ -141,7 +141,12 @@ async fn listen(router: Router, servers: &mut JoinSet<std::io::Result<()>>) -> R
     Ok(url)
 }
 
-async fn relay_hook(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) {
+/// Answers as the webhook did, and with 200 for a hook that it loses.
+async fn relay_hook(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> StatusCode {
     let at = jiff::Timestamp::now();
     let payload: Value = serde_json::from_slice(&body).unwrap_or_default();
     let text = |pointer: &str| payload.pointer(pointer)?.as_str().map(str::to_owned);
@@ -165,9 +170,12 @@ async fn relay_hook(State(shared): State<Arc<Shared>>, headers: HeaderMap, body:
         .map(|url| shared.http.post(url).headers(headers.clone()).body(body.clone()).send())
         .collect();
     let answers = futures::future::join_all(deliveries).await.into_iter();
-    let answers = answers.map(|sent| sent.map_or(502, |answer| answer.status().as_u16())).collect();
+    let answers: Vec<_> =
+        answers.map(|sent| sent.map_or(502, |answer| answer.status().as_u16())).collect();
+    let status = answers.first().and_then(|status| StatusCode::from_u16(*status).ok());
     let hook = SentHook { at, event, after, answers };
     shared.seen().hooks.entry(repository).or_default().push(hook);
+    status.unwrap_or(StatusCode::OK)
 }
 
 async fn relay_call(State(shared): State<Arc<Shared>>, request: Request) -> Response {

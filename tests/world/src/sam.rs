@@ -1,6 +1,5 @@
-//! Deploys as an operator does: `sam build && sam deploy`, with the checkout's `samconfig.toml`.
+//! The real SAM CLI, kept to the local world.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -10,36 +9,7 @@ use serde_json::json;
 
 use crate::harness::without_test_variables;
 use crate::ministack::{KEY, REGION, require_loopback};
-use crate::process::output_of;
 use crate::tools::{Tool, checkout};
-
-/// Builds into `folder`, with the profile that made `binaries`, and deploys to `endpoint`.
-pub(crate) async fn deploy(
-    endpoint: &str,
-    binaries: &Path,
-    folder: &Path,
-    parameters: &BTreeMap<String, String>,
-) -> Result<()> {
-    let built = folder.join("build");
-
-    let mut build = sam(endpoint, folder)?;
-    build
-        .args(["build", "--build-dir"])
-        .arg(&built)
-        .env("PROFILE", if binaries.ends_with("release") { "release" } else { "dev" })
-        .envs(binaries.parent().map(|target| ("CARGO_TARGET_DIR", target)));
-    output_of(build).await?;
-
-    let mut deploy = sam(endpoint, folder)?;
-    deploy
-        .args(["deploy", "--no-confirm-changeset", "--template-file"])
-        .arg(built.join("template.yaml"))
-        .arg("--config-file")
-        .arg(checkout().join("samconfig.toml"))
-        .arg("--parameter-overrides")
-        .args(parameters.iter().map(|(name, value)| format!("{name}=\"{value}\"")));
-    output_of(deploy).await.map(drop)
-}
 
 /// The SAM CLI, set to reach `endpoint` and nothing else. It keeps its own files in `folder`.
 pub fn sam(endpoint: &str, folder: &Path) -> Result<Command> {

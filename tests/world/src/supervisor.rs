@@ -16,11 +16,21 @@ use crate::installation::{self, STACK, store_secret};
 use crate::ministack;
 use crate::process::Scratch;
 use crate::relay::Relay;
-use crate::sam;
 use crate::standin::{self, StandIn};
 
 /// A schedule that does not come round while a world runs.
 const NEVER: &str = "rate(365 days)";
+
+/// How much of an operator's work is done when a world starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Readiness {
+    /// There is only a forge and AWS.
+    Bare,
+    /// stackhook is deployed, and has no secret and no hook.
+    Installed,
+    /// The secrets are stored, and the organisation has a hook.
+    Connected,
+}
 
 /// Which world to start.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,8 +48,7 @@ pub struct WorldOptions {
     pub app: bool,
     /// A stand-in enforces the rate limits of the public service.
     pub cloud: bool,
-    /// Deploy with the real SAM CLI, which is slow. The functions then log to the emulator.
-    pub sam: bool,
+    pub readiness: Readiness,
     /// How soon a failed message comes again. The template's own value would outlast a test.
     pub retry_seconds: u32,
     /// Template parameters, which win over the world's own.
@@ -57,7 +66,7 @@ impl WorldOptions {
             base_path: String::new(),
             app: false,
             cloud: false,
-            sam: false,
+            readiness: Readiness::Connected,
             retry_seconds: 30,
             parameters: BTreeMap::new(),
         }
@@ -89,30 +98,32 @@ impl Supervisor {
     pub async fn start(options: &WorldOptions, binaries: &Path) -> Result<Self> {
         let relay = Relay::start().await?;
         let secret: String = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect();
-        let hook = (!options.polling).then(|| Webhook { url: relay.hook_url(), secret });
+        let is_hooked = !options.polling && options.readiness == Readiness::Connected;
+        let hook = is_hooked.then(|| Webhook { url: relay.hook_url(), secret });
         let (account, forge) =
             tokio::try_join!(StandaloneAws::start(), Forge::start(options, &relay, hook.as_ref()))?;
 
         let aws = ministack::sdk_config(&account.proxy.url()).await;
         let functions = Scratch::new("functions")?;
         let parameters = configure(&aws, options, &forge, hook.as_ref()).await?;
-        if options.sam {
-            sam::deploy(&account.proxy.url(), binaries, functions.path(), &parameters).await?;
-        } else {
-            installation::deploy(&aws, binaries, functions.path(), parameters).await?;
+        if options.readiness != Readiness::Bare {
+            let front = hook.as_ref().map(|hook| hook.url.as_str());
+            installation::deploy(&aws, binaries, functions.path(), parameters, front).await?;
+            shorten_retries(&aws, options.retry_seconds).await?;
         }
-        shorten_retries(&aws, options.retry_seconds).await?;
 
         let mut webhook = hook;
         if let Some(webhook) = &mut webhook {
             let outputs = installation::outputs(&aws, STACK).await?;
-            let url = outputs.get("WebhookUrl").context("the stack has no output WebhookUrl")?;
-            webhook.url = installation::local_function_url(account.emulator.url(), url)?;
+            let url =
+                outputs.get(installation::BEHIND_RELAY).context("the stack has no webhook")?;
+            webhook.url.clone_from(url);
             relay.forward_hooks(&webhook.url);
         }
         let description = Description {
             aws_endpoint: account.proxy.url(),
             forge: forge.access.clone(),
+            app_key: forge.app.as_ref().map(|(_, key)| key.clone()),
             stand_in_control: forge.control.clone(),
             webhook,
             relay: relay.url().into(),
@@ -153,13 +164,18 @@ async fn configure(
         parameters.push(("GitHubAppId", id.to_string()));
         token = key;
     }
-    store_secret(aws, "forge-token", token).await?;
-    if let Some(authority) = &forge.access.authority {
-        parameters.push(("ForgeCaParameter", store_secret(aws, "forge-ca", authority).await?));
-    }
-    match hook {
-        Some(hook) => drop(store_secret(aws, "webhook-secret", &hook.secret).await?),
-        None => parameters.push(("Trigger", "polling".into())),
+    let authority = forge.access.authority.as_ref();
+    parameters.extend(authority.map(|_| ("ForgeCaParameter", "/stackhook/system/forge-ca".into())));
+    parameters.extend(options.polling.then(|| ("Trigger", "polling".into())));
+    let secrets = [
+        ("forge-token", Some(token)),
+        ("forge-ca", authority),
+        ("webhook-secret", hook.map(|hook| &hook.secret)),
+    ];
+    for (name, value) in secrets {
+        if let Some(value) = value.filter(|_| options.readiness == Readiness::Connected) {
+            store_secret(aws, name, value).await?;
+        }
     }
     let parameters = parameters.into_iter().map(|(name, value)| (name.to_owned(), value));
     Ok(parameters.chain(options.parameters.clone()).collect())

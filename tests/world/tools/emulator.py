@@ -67,6 +67,20 @@ def delete_group(name: str, properties: Properties) -> None:
     codedeploy("DeleteDeploymentGroup", fields)
 
 
+as_on_aws = provisioners._lambda_url_attributes
+
+
+def url_attributes(config: Properties) -> Properties:
+    """Gives a webhook the address that it really has here, since the command line calls it."""
+    attributes: Properties = as_on_aws(config)
+    if not config["FunctionArn"].endswith("-webhook"):
+        return attributes
+    name = config["FunctionUrl"].removeprefix("https://").partition(".")[0]
+    here = f"http://127.0.0.1:{os.environ['GATEWAY_PORT']}/_aws/lambda-url/{name}/"
+    return attributes | {"FunctionUrl": here}
+
+
+vars(provisioners)["_lambda_url_attributes"] = url_attributes
 handlers = provisioners._RESOURCE_HANDLERS
 handlers |= {
     "AWS::CodeDeploy::Application": {"create": create_application, "delete": delete_application},

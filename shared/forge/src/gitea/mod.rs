@@ -35,6 +35,7 @@ pub(crate) static FLAVOUR: Flavour = Flavour {
         Need::RequestComments | Need::Issues => "the scope write:issue",
         Need::Statuses | Need::Merge => "the scope write:repository, and write access",
         Need::Rights => "the scope read:repository, and administrator access to the repository",
+        Need::Hooks => "administrator access, and the scope write:repository or write:organization",
         Need::Teams => {
             "the scope read:organization, and its account in that team or among the owners"
         }

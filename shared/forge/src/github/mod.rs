@@ -36,6 +36,7 @@ pub(crate) static FLAVOUR: Flavour = Flavour {
         Need::Issues => "the permission Issues: write",
         Need::Statuses => "the permission Commit statuses: write",
         Need::Checks => "the permission Checks: read",
+        Need::Hooks => "administrator access, and the permission Webhooks: write",
         Need::Teams => "the organisation's permission Members: read",
     },
 };

@@ -38,6 +38,7 @@ pub(crate) static FLAVOUR: Flavour = Flavour {
         Need::Statuses | Need::Merge => {
             "the scope api and the role Developer, and on a protected branch the right to merge"
         }
+        Need::Hooks => "the scope api and the role Maintainer, or Owner of a group",
         Need::Teams => "the scope api, and a role in the group",
         _ => "the scope api and the role Developer",
     },

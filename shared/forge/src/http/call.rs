@@ -21,6 +21,7 @@ pub(crate) enum Need {
     Merge,
     Rights,
     Teams,
+    Hooks,
 }
 
 impl Need {

@@ -39,4 +39,4 @@ pub use world::World;
 pub use crate::access::ForgeKind;
 pub use crate::access::Person::{self, Admin, Author, Reader, Reviewer};
 pub use crate::relay::Delivery;
-pub use crate::supervisor::WorldOptions;
+pub use crate::supervisor::{Readiness, WorldOptions};

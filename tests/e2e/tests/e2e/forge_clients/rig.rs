@@ -78,6 +78,7 @@ impl Rig {
         relay: Relay,
     ) -> Result<Self> {
         let description = Description {
+            app_key: None,
             aws_endpoint: relay.url().into(),
             forge: access,
             stand_in_control: None,

@@ -114,7 +114,17 @@ impl Forge {
 
     pub(super) fn record(&mut self, repo: u64, actor: u64, what: What) {
         let id = self.next_id();
-        self.events.push(Event { id, repo, actor, at: Timestamp::now(), what });
+        self.events.push(Event { id, repo, actor, at: Timestamp::now(), what, only: None });
+    }
+
+    /// Sends the head of the default branch to one hook, as a push.
+    pub(super) fn test_hook(&mut self, repo: u64, actor: u64, hook: u64) {
+        let branch = &self.repos[&repo].default_branch;
+        let Some(head) = self.repos[&repo].branch(branch).map(str::to_owned) else { return };
+        let name = format!("refs/heads/{branch}");
+        let what = What::Push { name, before: head.clone(), after: head, branches: 1 };
+        let id = self.next_id();
+        self.events.push(Event { id, repo, actor, at: Timestamp::now(), what, only: Some(hook) });
     }
 
     fn add_user(&mut self, login: &str, level: Level) -> u64 {
@@ -331,7 +341,7 @@ impl Forge {
         let repo = self.repos.get(&event.repo);
         self.hooks.values().filter(move |hook| match (&event.what, hook.scope, repo) {
             (What::Ping { hook: pinged }, ..) => *pinged == hook.id,
-            _ if !hook.active => false,
+            _ if !hook.active || event.only.is_some_and(|only| only != hook.id) => false,
             (_, _, None) => false,
             (_, Scope::Repo(id), _) => id == event.repo,
             (_, Scope::Group(id), Some(repo)) => self.lineage(repo.owner).any(|g| g.id == id),

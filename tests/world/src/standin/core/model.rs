@@ -354,6 +354,8 @@ pub struct Event {
     pub actor: u64,
     pub at: Timestamp,
     pub what: What,
+    /// A test goes to this hook alone.
+    pub only: Option<u64>,
 }
 
 pub enum What {

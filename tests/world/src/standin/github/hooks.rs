@@ -41,6 +41,10 @@ impl Api<'_> {
                 self.ping(id);
                 return no_content();
             }
+            ("POST", ["tests"]) => {
+                self.forge.test_hook(self.repo.ok_or_else(not_found)?, self.user, id);
+                return no_content();
+            }
             _ => return Err(not_found()),
         }
         ok(self.view().hook(&self.forge.hooks[&id]))

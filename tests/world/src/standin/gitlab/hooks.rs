@@ -32,6 +32,12 @@ impl Api<'_> {
                 let id = hook.id;
                 created(self.view().hook(&self.forge.hooks[&id]))
             }
+            ("POST", [id, "test", "push_events"]) if !legacy => {
+                let hook = self.forge.hooks.get(&number(id)?).filter(|hook| is_here(hook));
+                let id = hook.ok_or_else(not_found)?.id;
+                self.forge.test_hook(self.repo.ok_or_else(no_route)?, self.user, id);
+                created(json!({ "message": "201 Created" }))
+            }
             (method, [id]) => {
                 let id = number(id)?;
                 let hook = self
