@@ -18,7 +18,7 @@ use stackhook_driver::{DispatchSettings, Dispatcher, Platform, Worker, WorkerSet
 use crate::audit::Line;
 use crate::faults::Faults;
 use crate::process::{Process, Role, TIMEOUT};
-use crate::toy::{Toy, ToyModel};
+use crate::toy::{Lister, Toy, ToyModel};
 use crate::world::World;
 
 pub(crate) const ACCOUNT: &str = "111111111111";
@@ -101,8 +101,9 @@ impl Installation {
             Handler::Dispatch(Box::new(dispatcher.telling(Vec::from_iter(chat))))
         } else {
             let settings = WorkerSettings { operation_timeout: OPERATION_TIMEOUT };
-            let engine = Box::new(Toy(process.clone()));
-            let worker = Worker::new(platform(&process), vec![engine], settings);
+            let engines =
+                vec![Box::new(Toy(process.clone())) as _, Box::new(Lister(process.clone())) as _];
+            let worker = Worker::new(platform(&process), engines, settings);
             Handler::Work(Box::new(worker.watching(Box::new(Toy(process.clone())))))
         };
         let copy = Rc::new(Warm { process, handler });

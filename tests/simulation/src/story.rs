@@ -1,5 +1,7 @@
 //! One seed's story: a calm start, a storm, and the calm after it.
 
+mod fleet;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -25,6 +27,9 @@ pub(crate) const QUIET: Duration = Duration::from_secs(6 * 60);
 /// Each stage of a rollout can stop at a gate of each kind.
 const MOST_CONFIRMATIONS: usize = 12;
 
+/// One seed in this many tells of discovery and placement.
+const FLEET_EVERY: u64 = 8;
+
 /// How a seed's story went.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Outcome {
@@ -39,7 +44,8 @@ pub struct Outcome {
 /// Plays the story of `seed`.
 pub fn play(seed: u64, detail: Detail) -> Outcome {
     let world = World::new(seed, detail);
-    let ending = catch_unwind(AssertUnwindSafe(|| Story::new(&world, seed).play()));
+    let play = if seed % FLEET_EVERY == FLEET_EVERY - 1 { Story::play_fleet } else { Story::play };
+    let ending = catch_unwind(AssertUnwindSafe(|| play(Story::new(&world, seed))));
     let mut state = world.state();
     state.uphold(ending.map_err(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);

@@ -113,8 +113,15 @@ impl Cluster {
 
     async fn admit_reader(&self) -> Result<()> {
         const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-        let core =
-            ["configmaps", "limitranges", "namespaces", "persistentvolumeclaims", "services"];
+        let core = [
+            "configmaps",
+            "limitranges",
+            "namespaces",
+            "nodes",
+            "persistentvolumeclaims",
+            "pods",
+            "services",
+        ];
         let groups = [
             "apiextensions.k8s.io",
             "apps",

@@ -61,7 +61,7 @@ pub(crate) struct Usage {
     /// Every file and link that counts in the digest.
     pub(crate) inputs: BTreeMap<String, File>,
     /// Each folder that was listed or searched.
-    folders: BTreeMap<String, Tree>,
+    folders: BTreeMap<String, Arc<Tree>>,
     /// The files, and the absences, that were looked at on the way to others.
     probes: BTreeMap<String, Option<File>>,
     /// The files set aside for the acting half.
@@ -84,11 +84,20 @@ impl Usage {
             |path: &str, file: &File| matches!(root.get(path), Some(Entry::File(f)) if f == file);
         let lacks = |path: &str| root.get(path).is_none() && folder(path::parent(path)).is_some();
         self.inputs.iter().all(|(path, file)| has(path, file))
-            && self.folders.iter().all(|(path, tree)| folder(path) == Some(tree))
+            && self.folders.iter().all(|(path, tree)| {
+                folder(path).is_some_and(|now| std::ptr::eq(now, &**tree) || *now == **tree)
+            })
             && self.probes.iter().all(|(path, file)| match file {
                 Some(file) => has(path, file),
                 None => lacks(path),
             })
+    }
+
+    /// Frees what is left of the probes that led to inputs: an emptied map keeps a node.
+    pub(crate) fn shrink(&mut self) {
+        if self.probes.is_empty() {
+            self.probes = BTreeMap::new();
+        }
     }
 
     /// How many paths it holds, as a measure of its size.
@@ -267,7 +276,11 @@ impl<'a> Files<'a> {
 
     /// The members of `folder`, noting that the result depends on them.
     pub(crate) fn members(&mut self, folder: &FolderRef<'a>) -> &'a BTreeMap<String, Entry> {
-        self.usage.folders.entry(folder.path.clone()).or_insert_with(|| folder.tree.clone());
+        let shared = || match self.root.get(&folder.path) {
+            Some(Entry::Folder(tree)) => tree.clone(),
+            _ => Arc::new(folder.tree.clone()),
+        };
+        self.usage.folders.entry(folder.path.clone()).or_insert_with(shared);
         &folder.tree.entries
     }
 

@@ -26,13 +26,14 @@ pub(super) fn read<T>(
     };
     let expanded = Scope { name_of: &name_of, trail: &trail, ..*scope }.expand(node, files);
 
-    let Trail { uses, mut names, .. } = trail.take();
+    let Trail { uses, mut names, anywhere, .. } = trail.take();
     let (own_uses, others): (Vec<_>, Vec<_>) =
         uses.into_iter().partition(|used| used.instance == slot.id);
     names.remove(&slot.id);
     let mut outer = scope.trail.borrow_mut();
     outer.uses.extend(others);
     outer.names.extend(names);
+    outer.anywhere.extend(anywhere);
 
     let mut problems = Problems::default();
     for used in own_uses {

@@ -1,7 +1,7 @@
 //! Gives meaning to the `${{ … }}` of one instance.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use unicode_normalization::UnicodeNormalization;
@@ -17,6 +17,9 @@ use crate::yaml::{self, MAX_EXPANDED_BYTES, Node, Pair, Value};
 
 const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
+
+/// Stands for the target of a stack that is placed on one, wherever that is.
+pub(super) const ANYWHERE: &str = "*";
 
 /// How deep references may stand in the names of others.
 const MAX_NESTING: usize = 4;
@@ -36,6 +39,8 @@ pub(super) struct Trail {
     pub(super) uses: Vec<Use>,
     /// The physical names that were asked for; `None` where one is not known yet.
     pub(super) names: BTreeMap<InstanceId, Option<String>>,
+    /// The instances that were named with [`ANYWHERE`].
+    pub(super) anywhere: BTreeSet<InstanceId>,
     /// The values looked up, by reference.
     pub(super) values: BTreeMap<String, Node>,
     bytes: usize,
@@ -81,7 +86,7 @@ impl Expander for Scope<'_> {
 }
 
 impl Scope<'_> {
-    /// The instance that `NAME` or `NAME@TARGET` means here.
+    /// The instance that `NAME`, `NAME@TARGET` or `NAME@*` means here.
     pub(super) fn instance(&self, name: &str) -> InstanceId {
         let name: String = name.nfc().collect();
         let own = self.slot.id.target();
@@ -89,9 +94,14 @@ impl Scope<'_> {
         let is_written =
             |target: &str| self.targets.declared.get(target).is_some_and(|it| it.origin.is_none());
         match name.rsplit_once('@') {
+            Some((stack, ANYWHERE))
+                if let Some(sole) = self.slots.sole_instance(stack, self.slot) =>
+            {
+                self.trail.borrow_mut().anywhere.insert(sole.clone());
+                sole
+            }
             Some((_, target)) if target == own || is_written(target) => InstanceId::new(name),
-            _ => (self.slots.sole_instance(&name, self.slot))
-                .unwrap_or_else(|| InstanceId::of(&name, own)),
+            _ => InstanceId::of(&name, own),
         }
     }
 

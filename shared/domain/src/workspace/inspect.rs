@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::expand::{Scope, Trail, Use};
 use super::slots::{Slot, Slots};
 use super::source::{Ingredients, Unfinished};
-use super::{Recipe, Resolver, ReviewEnv, Verify, WaitFor, aftermath};
+use super::{PackedSpec, Recipe, Resolver, ReviewEnv, Verify, WaitFor, aftermath};
 use crate::config::targets::{self, Targets};
 use crate::config::{rollout, site};
 use crate::digest::Digest;
@@ -35,7 +35,9 @@ const PATH_BYTES: usize = 250;
 pub(super) struct Valid {
     pub(super) identity: Identity,
     pub(super) name_key: &'static str,
+    /// Without its spec.
     pub(super) inspection: Inspection,
+    pub(super) spec: PackedSpec,
     /// The secrets that only `apply_env` names.
     pub(super) reserved: BTreeSet<Reference>,
     pub(super) wait_for: Option<WaitFor>,
@@ -55,7 +57,16 @@ pub(super) struct Inspected {
     /// Each a name or a glob, with its target.
     pub(super) depends_on: Vec<(InstanceId, Location)>,
     pub(super) names: BTreeMap<InstanceId, Option<String>>,
+    /// The placed instances that it needs wherever they are.
+    pub(super) anywhere: BTreeSet<InstanceId>,
     pub(super) usage: Usage,
+}
+
+impl Inspected {
+    /// The instances that it names, in references and in `depends_on`.
+    pub(super) fn named(&self) -> impl Iterator<Item = &InstanceId> {
+        self.uses.iter().map(|used| &used.instance).chain(self.depends_on.iter().map(|(id, _)| id))
+    }
 }
 
 /// The instances that were inspected, by name.
@@ -180,8 +191,10 @@ impl Inspector<'_> {
             }
             None => Err(problems.list),
         };
-        let Trail { uses, names, .. } = trail.take();
-        Inspected { result, uses, depends_on, names, usage: files.usage }
+        let Trail { mut uses, names, anywhere, .. } = trail.take();
+        uses.shrink_to_fit();
+        files.usage.shrink();
+        Inspected { result, uses, depends_on, names, anywhere, usage: files.usage }
     }
 
     fn engine(
@@ -240,6 +253,7 @@ impl Inspector<'_> {
         Ok(Valid {
             identity,
             name_key: model.name_key(),
+            spec: PackedSpec::of(&inspection.spec.take()),
             inspection,
             reserved,
             wait_for: None,

@@ -4,7 +4,9 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use super::expand::ANYWHERE;
 use super::inspect::{Inspected, Results, Valid};
+
 use super::slots::{Slot, Slots};
 use crate::config::targets::{Targets, follow_different_branches};
 use crate::graph;
@@ -250,7 +252,12 @@ impl<'a> Linker<'a> {
         let (name, target) = (wanted.stack(), wanted.target());
         let slots = || self.slots.all.values();
         if let Some((_, other)) = name.rsplit_once('@') {
-            if self.targets.may_have(other) {
+            if other == ANYWHERE {
+                let problem = at.error(format!("{} is not one instance", quoted(name)));
+                return Some(problem.with_help(
+                    "`@*` takes a stack with `placement: { count: 1 }` that has a target on this branch.",
+                ));
+            } else if self.targets.may_have(other) {
                 let problem =
                     at.error(format!("{} is discovered, so it may vanish", quoted(other)));
                 let help =

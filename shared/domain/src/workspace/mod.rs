@@ -6,6 +6,7 @@ mod expand;
 mod inspect;
 mod links;
 mod merge;
+mod packed;
 mod placing;
 mod resolver;
 mod slots;
@@ -34,6 +35,7 @@ use crate::reference::Reference;
 use crate::rules::{Labels, RuleBook, Rules};
 use crate::tree::{Entry, File, Mode, Tree};
 pub use build::{Build, Recipe};
+pub use packed::PackedSpec;
 pub use resolver::Resolver;
 pub use waves::Wave;
 
@@ -122,7 +124,7 @@ pub struct Instance {
     /// What it was made from.
     pub inputs: BTreeSet<Input>,
     /// What the engine's pure half made of it.
-    pub spec: serde_json::Value,
+    pub spec: PackedSpec,
     /// Its Terraform folder and workspace.
     pub root_module: Option<RootModule>,
     /// The files set aside for the acting half, by path.

@@ -8,12 +8,52 @@ use super::{Instance, Workspace};
 use crate::config::site;
 use crate::fleet::{Candidate, Choices, Placement};
 use crate::ids::InstanceId;
-use crate::problem::{Problem, Problems, quoted};
+use crate::problem::{Location, Problem, Problems, quoted};
 
 pub(super) struct Placer<'a> {
     pub(super) slots: &'a Slots<'a>,
     pub(super) results: &'a Results,
     pub(super) choices: &'a Choices,
+}
+
+/// Takes out the instances that need a placed stack on a target where that could never go.
+pub(super) fn strand(slots: &mut Slots<'_>, results: &mut Results, problems: &mut Problems) {
+    if slots.placed.is_empty() {
+        return;
+    }
+    let mut users = BTreeMap::<&InstanceId, Vec<&InstanceId>>::new();
+    let is_own = |id: &InstanceId| slots.all.get(id).is_some_and(|slot| slot.review.is_none());
+    for (id, inspected) in results.iter().filter(|(id, _)| is_own(id)) {
+        for named in inspected.named().filter(|named| named.target() == id.target()) {
+            users.entry(named).or_default().push(id);
+        }
+    }
+    let is_out =
+        |id: &&InstanceId| slots.placed.contains(id.stack()) && !slots.all.contains_key(*id);
+    let mut open: Vec<_> = users.keys().copied().filter(is_out).collect();
+    let mut stranded = Vec::new();
+    while let Some(id) = open.pop() {
+        let users = users.remove(id).unwrap_or_default();
+        stranded.extend(users.iter().map(|&user| user.clone()));
+        open.extend(users);
+    }
+    let mut stacks = BTreeMap::new();
+    for slot in stranded.iter().filter_map(|id| slots.all.remove(id)) {
+        results.remove(&slot.id);
+        stacks.insert(slot.id.stack().to_owned(), &slot.stack.location);
+    }
+    slots.all.keys().for_each(|id| _ = stacks.remove(id.stack()));
+    for (stack, at) in stacks {
+        problems.add(goes_nowhere(&stack, at));
+        slots.empty_for_each.insert(stack);
+    }
+}
+
+fn goes_nowhere(stack: &str, at: &Location) -> Problem {
+    at.warning(format!("{} goes nowhere", quoted(stack))).with_help(
+        "It needs a stack with `placement`, which is on none of its targets. To use that from \
+         another target, name it as `NAME@*`.",
+    )
 }
 
 /// What a pass over the instances, in apply order, has found.
@@ -57,8 +97,7 @@ impl Placer<'_> {
             }
         }
         for (stack, at) in stranded {
-            let help = "It needs a stack with `placement`, which is on none of its targets.";
-            problems.add(at.warning(format!("{} goes nowhere", quoted(&stack))).with_help(help));
+            problems.add(goes_nowhere(&stack, &at));
             workspace.empty_for_each.insert(stack);
         }
         workspace.placements = found.placements;
@@ -76,10 +115,10 @@ impl Placer<'_> {
         let needed: Vec<_> = instance.upstreams.iter().filter(is_uncertain).cloned().collect();
         let mut follows = false;
         for upstream in needed.iter().filter(|upstream| found.movable.contains_key(*upstream)) {
-            if upstream.target() == id.target() {
-                follows = true;
-            } else if self.slots.sole_instance(upstream.stack(), slot).as_ref() != Some(upstream) {
-                problems.add(out_of_reach(slot, upstream));
+            match upstream.target() == id.target() {
+                _ if inspected.anywhere.contains(upstream) => {}
+                true => follows = true,
+                false => problems.add(out_of_reach(upstream, &slot.stack.location)),
             }
         }
         let is_stranded = needed.iter().any(|upstream| found.dropped.contains(upstream));
@@ -135,9 +174,7 @@ impl Placer<'_> {
 
 /// A glob in `depends_on` means whatever is there, so it ties a stack to no other.
 fn needs(instance: &Instance, inspected: &Inspected, upstream: &InstanceId) -> bool {
-    inspected.uses.iter().any(|used| used.instance == *upstream)
-        || inspected.depends_on.iter().any(|(named, _)| named == upstream)
-        || instance.imports_from.contains(upstream)
+    inspected.named().any(|named| named == upstream) || instance.imports_from.contains(upstream)
 }
 
 fn candidate(slot: &Slot<'_>, inspected: &Inspected) -> Option<Candidate> {
@@ -148,12 +185,11 @@ fn candidate(slot: &Slot<'_>, inspected: &Inspected) -> Option<Candidate> {
     })
 }
 
-fn out_of_reach(slot: &Slot<'_>, upstream: &InstanceId) -> Problem {
-    let (ours, theirs) = (quoted(&slot.stack.name), quoted(upstream.as_str()));
+fn out_of_reach(upstream: &InstanceId, at: &Location) -> Problem {
     let problem =
-        slot.stack.location.error(format!("{ours} needs {theirs}, which `placement` may move"));
+        at.error(format!("this needs {}, which `placement` may move", quoted(upstream.as_str())));
     problem.with_help(
-        "Name the stack without a target. That means the copy on the same target, or from another \
-         target the only copy of a stack with `count: 1`.",
+        "Name it with no target for the copy on the same one. With `count: 1`, `NAME@*` is the only \
+         copy, wherever it is.",
     )
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::inspect::{Inspector, Results};
 use super::links::{Linked, Linker};
-use super::placing::Placer;
+use super::placing::{self, Placer};
 use super::slots::{Slot, Slots};
 use super::{CONFIG_FILE, Cache, Home, Input, Instance, Target, Unresolved, Workspace, waves};
 use crate::config::{self, Config, Loader, Substitute};
@@ -81,16 +81,19 @@ impl Resolver<'_> {
         let slots = config
             .as_ref()
             .and_then(|config| Slots::of(config, review, choices, &mut files, &mut problems));
-        let (Some(config), Some(slots)) = (&config, &slots) else {
+        let (Some(config), Some(mut slots)) = (&config, slots) else {
             all_loaded(files.missing())?;
             return Err(invalid(problems.list));
         };
 
         let policies = config.policies.load(&config.targets, &mut files, &mut problems);
-        let results = Inspector { resolver: self, tree, targets: &config.targets, slots }.all();
+        let mut results =
+            Inspector { resolver: self, tree, targets: &config.targets, slots: &slots }.all();
         all_loaded(
             files.missing().iter().chain(results.values().flat_map(|result| &result.usage.missing)),
         )?;
+        placing::strand(&mut slots, &mut results, &mut problems);
+        let slots = &slots;
         problems.add(instance_problems(slots, &results));
         let linked =
             Linker { slots, results: &results, targets: &config.targets }.link(&mut problems);
@@ -245,7 +248,7 @@ fn instance(links: Linked<'_>, results: &Results, rule_book: &RuleBook) -> Optio
         inputs: files
             .chain([Input::Entry(stack.name.clone()), Input::Target(written.to_owned())])
             .collect(),
-        spec: valid.inspection.spec.clone(),
+        spec: valid.spec.clone(),
         root_module: valid.inspection.root_module.clone(),
         files: inspected.usage.kept.clone(),
         references: valid.inspection.references.clone(),

@@ -47,9 +47,8 @@ impl Slot<'_> {
 
 /// A stack that is placed on one target, so that its name alone tells an instance.
 struct Sole<'c> {
-    /// Until one is chosen, the first of `among`.
+    /// Until one is chosen, the first that could be.
     target: &'c str,
-    among: BTreeSet<&'c str>,
     branch: &'c Option<String>,
 }
 
@@ -60,6 +59,8 @@ pub(super) struct Slots<'c> {
     /// False if a fault hid some instances, so that a name's absence proves nothing.
     pub(super) complete: bool,
     pub(super) has_stand_ins: bool,
+    /// The stacks with `placement`, also those that have no target.
+    pub(super) placed: BTreeSet<String>,
     soles: BTreeMap<String, Sole<'c>>,
 }
 
@@ -78,6 +79,7 @@ impl<'c> Slots<'c> {
             empty_for_each: BTreeSet::new(),
             complete: config.complete,
             has_stand_ins: origins.any(|origin| origin.since.is_none()),
+            placed: BTreeSet::new(),
             soles: BTreeMap::new(),
         };
         for stack in config.stacks.values() {
@@ -118,14 +120,14 @@ impl<'c> Slots<'c> {
                 let name = each
                     .as_ref()
                     .map_or(stack.name.clone(), |each| format!("{}/{}", stack.name, each.key));
-                if let (Some(Terms { count: 1, .. }), Some(&branch)) =
-                    (stack.placement, branches.first())
-                {
-                    let among: BTreeSet<_> = own.clone().map(|&(name, ..)| name).collect();
-                    let chosen =
-                        among.iter().find(|it| choices.get(&name).is_some_and(|c| c.has(it)));
-                    if let Some(&target) = chosen.or(among.first()) {
-                        slots.soles.insert(name.clone(), Sole { target, among, branch });
+                slots.placed.extend(stack.placement.map(|_| name.clone()));
+                if let Some(Terms { count: 1, .. }) = stack.placement {
+                    let is_chosen =
+                        |it: &&(&str, _, _)| choices.get(&name).is_some_and(|c| c.has(it.0));
+                    if let Some(&(target, declared, _)) =
+                        own.clone().find(is_chosen).or(own.clone().next())
+                    {
+                        slots.soles.insert(name.clone(), Sole { target, branch: &declared.branch });
                     }
                 }
                 for &(target_name, target, review) in &targets {
@@ -139,21 +141,19 @@ impl<'c> Slots<'c> {
         Some(slots)
     }
 
-    /// The one instance of `stack`, if that is placed on one target and never on that of `user`.
+    /// The one instance of `stack`, if that is placed on one target, of the same branch as `user`.
     pub(super) fn sole_instance(&self, stack: &str, user: &Slot<'_>) -> Option<InstanceId> {
-        let sole = self.soles.get(stack).filter(|sole| {
-            user.review.is_none()
-                && !sole.among.contains(user.id.target())
-                && *sole.branch == user.target.branch
-        })?;
+        let sole = self
+            .soles
+            .get(stack)
+            .filter(|sole| user.review.is_none() && *sole.branch == user.target.branch)?;
         Some(InstanceId::of(stack, sole.target))
     }
 
     /// Stands for all that [`Slots::sole_instance`] says.
     pub(super) fn fingerprint_of_soles(&self) -> Digest {
-        let add = |all: Hasher, (stack, sole): (&String, &Sole<'_>)| {
-            sole.among.iter().fold(all.field(stack).field(sole.target), Hasher::field).field("")
-        };
+        let add =
+            |all: Hasher, (stack, sole): (&String, &Sole<'_>)| all.field(stack).field(sole.target);
         self.soles.iter().fold(Hasher::new("soles"), add).finish()
     }
 

@@ -330,7 +330,7 @@ async fn order(
             if let Err(cause) = cx.library.stage(cx.repo(), commits, &instance.files).await? {
                 return Ok(Err(cause));
             }
-            let (spec, files) = (instance.spec.clone(), instance.files.clone());
+            let (spec, files) = (instance.spec.unpack(), instance.files.clone());
             let desired =
                 Desired { spec, files, values: values.clone(), verify: instance.verify.clone() };
             let desired =

@@ -76,7 +76,11 @@ impl Waves {
 
     /// The stage of an instance in `wave` while an earlier one is not live.
     pub(super) fn blocking(&self, wave: &Wave) -> Option<Stage> {
-        let earlier = self.0.get(&wave.rollout)?.range(..wave.number);
+        self.blocking_from(&wave.rollout, wave.number)
+    }
+
+    pub(super) fn blocking_from(&self, rollout: &str, number: usize) -> Option<Stage> {
+        let earlier = self.0.get(rollout)?.range(..number);
         blocked_by(earlier.map(|(_, (progress, instance))| (instance, progress.clone())))
     }
 }

@@ -75,3 +75,17 @@ async fn a_public_bucket_is_denied_by_the_default_branchs_policy_until_an_owner_
     issue.say(Reviewer, "stackhook waive storage on your head be it").await?;
     repo.issues_closed().await
 }
+
+#[tokio::test]
+async fn a_policy_that_does_not_compile_blocks() -> Result<()> {
+    let repo = World::quick().await?.repository("broken-policy").await?;
+    let files = [
+        ("stackhook.yaml", CONFIG),
+        ("policy/s3.rego", "package main\ndeny contains msg if {\n"),
+        ("site.yaml", &bucket("Private")),
+    ];
+    let commit = repo.push(MAIN, &files).await?;
+    repo.status_ends(&commit, APPLY, State::Failure).await?;
+    repo.issue_with("policy/s3.rego").await?;
+    Ok(())
+}

@@ -82,7 +82,7 @@ impl Rig {
             Resolver { models: &stackhook_engines::models(), home: &home, cache: &self.cache };
         let workspace = resolver.resolve_files(files).map_err(|why| anyhow!("{why:?}"))?;
         let instance = workspace.instances().first().context("no instance")?;
-        let (spec, files) = (instance.spec.clone(), instance.files.clone());
+        let (spec, files) = (instance.spec.unpack(), instance.files.clone());
         Ok(Operation {
             rig: self,
             token: format!("{:032x}", self.tokens.fetch_add(1, Ordering::Relaxed)),

@@ -3,6 +3,7 @@
 mod branches;
 mod buttons;
 mod drift;
+mod fleets;
 mod freezes;
 mod history;
 mod names;

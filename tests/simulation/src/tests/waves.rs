@@ -191,7 +191,9 @@ fn a_selector_that_matches_nothing_deletes_nothing_by_itself() {
     world.merge(ADA, request);
     world.settle();
     assert_deployed(&world, "");
-    assert_says(&world.apply_status(), "matches nothing");
+    assert_says(&world.apply_status(), "no longer matches");
     world.ask(BOB, request, "stackhook apply app@a");
     assert_deployed(&world, "a");
 }
+
+

@@ -6,7 +6,7 @@ use stackhook_domain::ids::{Identity, Sha};
 use stackhook_domain::plan::Plan;
 use stackhook_domain::time::Timestamp;
 
-use super::{Claim, Content, Tampering};
+use super::{Claim, Content, Outside, Tampering};
 
 /// How a deployment ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +54,7 @@ pub(crate) struct Cloud {
     /// How often each stack was asked about, drift checks aside.
     pub calls: BTreeMap<Identity, usize>,
     pub checks: usize,
+    pub outside: Outside,
 }
 
 impl Cloud {

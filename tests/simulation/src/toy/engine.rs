@@ -17,7 +17,7 @@ use stackhook_driver::ports::engine::{
 
 use super::content::{Content, UNKNOWN, plan};
 use super::model::Spec;
-use super::{Claim, Deployment, Fate, KEY, PRIVATE, hand};
+use super::{Claim, Deployment, Fate, KEY, PRIVATE, hand, outside};
 use crate::judge;
 use crate::process::Process;
 use crate::world::{State, World};
@@ -52,6 +52,9 @@ impl Engine for Toy {
         state: Option<&Opaque>,
         directive: Directive,
     ) -> Result<Step, Retry> {
+        if job.purpose == Purpose::Survey {
+            return outside::survey(&self.0, job, directive).await;
+        }
         let _stepping = Stepping::begin(&self.0.world, job.token);
         let phase = state.map(|state| Phase::deserialize(state).expect("the toy's own state"));
         let content = content(job).await?;

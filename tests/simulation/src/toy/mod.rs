@@ -25,6 +25,7 @@ mod engine;
 mod hand;
 mod model;
 mod monitor;
+mod outside;
 
 pub(crate) use claim::{Claim, Kind};
 pub(crate) use cloud::{Cloud, Deployment, Fate};
@@ -32,6 +33,7 @@ pub(crate) use content::{Content, UNKNOWN};
 pub(crate) use engine::Toy;
 pub use hand::Tampering;
 pub(crate) use model::ToyModel;
+pub(crate) use outside::{Lister, Outside};
 
 pub(crate) const KEY: &str = "toy";
 /// Is in the toy's memos and logs, which are for the bucket and never for the forge.

@@ -21,6 +21,11 @@ impl Model for ToyModel {
         KEY
     }
 
+    /// Each target is a cluster.
+    fn gauge(&self, entry: &Entry<'_>) -> Option<Checked<Inspection>> {
+        Some(Ok(Inspection { spec: entry.id.target().into(), ..Inspection::default() }))
+    }
+
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let (block, one) = (entry.block, |problem| vec![problem]);
         let unknown = block.unknown_keys("a toy", &["template", "name", "parameters", "workspace"]);

@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use super::wire::{Answer, Protocol, Request};
 
 /// The services that take forms or JSON. S3 spreads its members over path, headers and body.
-const SERVICES: [&str; 11] = [
+const SERVICES: [&str; 12] = [
     "autoscaling",
     "cloudformation",
     "codebuild",
@@ -23,6 +23,7 @@ const SERVICES: [&str; 11] = [
     "dynamodb",
     "ecs",
     "logs",
+    "organizations",
     "secretsmanager",
     "sqs",
     "ssm",

@@ -11,9 +11,11 @@ mod codebuild;
 mod codedeploy;
 mod control;
 mod ecs;
+mod eks;
 mod exchange;
 mod faults;
 mod leading_keys;
+mod organizations;
 mod proxy;
 mod service;
 mod sessions;
@@ -28,8 +30,9 @@ pub use calls::{Call, CallFilter, Mark};
 pub use cloudformation::StackRules;
 pub use codebuild::BuildSummary;
 pub use control::AwsControl;
-pub use ecs::{EcsClient, RolloutRules};
+pub use ecs::{EcsClient, Machine, RolloutRules};
 pub use faults::{Effect, Fault, FaultId};
+pub use organizations::{Member, Unit};
 pub use proxy::{AwsProxy, ProxyConfig};
 pub use standalone::{StandaloneAws, installed_api_models};
 
@@ -42,6 +45,8 @@ fn services() -> Vec<Box<dyn service::Service>> {
         Box::new(codebuild::CodeBuild::default()),
         Box::new(codedeploy::CodeDeploy::new(scaling.clone())),
         Box::new(ecs::Ecs::default()),
+        Box::new(eks::Eks::default()),
+        Box::new(organizations::Organizations::default()),
         Box::new(scaling),
     ]
 }

@@ -2,6 +2,7 @@
 
 mod builds;
 mod digests;
+mod finding;
 mod fleets;
 mod instances;
 mod merging;
@@ -32,6 +33,10 @@ impl Model for Kit {
 
     fn runs_as_job(&self) -> bool {
         true
+    }
+
+    fn gauge(&self, entry: &model::Entry<'_>) -> Option<Checked<Inspection>> {
+        Some(Ok(Inspection { spec: json!(entry.site), ..Inspection::default() }))
     }
 
     fn inspect(&self, entry: &model::Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {

@@ -128,20 +128,26 @@ impl Branch {
             let first = dependents.get(identity).cloned().unwrap_or_default();
             self.take_out(identity, line, first, tracks, step);
         }
-        self.welcome_back(step);
+        self.review_removals(step);
         !reached.is_empty() || !gone.is_empty()
     }
 
-    /// What a target has kept while it was not listed, and is not wanted there now, can be deleted
-    /// again.
-    fn welcome_back(&mut self, step: &Move<'_>) {
+    /// Brings the removals that are still to come up to date with where things are now.
+    fn review_removals(&mut self, step: &Move<'_>) {
         for entry in self.entries.values_mut() {
             let id = &entry.instance;
+            // Its target is listed again and does not want it, so it is an ordinary removal.
             if entry.goal == Goal::Unlisted && step.workspace.targets.contains_key(id.target()) {
                 entry.rules.removed = step.rules_of_removed(id).removed;
-                entry.first = step.workspace.movable_copies(id.stack()).to_vec();
+
                 (entry.goal, entry.state) = (Goal::Absent { vanished: true }, State::Undecided);
                 entry.consent = Consent::None;
+            }
+            // A placed stack's old copy waits for those that it has now, which may have moved again.
+            if matches!(entry.goal, Goal::Absent { .. }) && step.workspace.get(id).is_none() {
+                entry.first.extend_from_slice(step.workspace.movable_copies(id.stack()));
+                entry.first.sort();
+                entry.first.dedup();
             }
         }
     }
@@ -182,9 +188,7 @@ impl Branch {
         let inputs = if tracks { step.changed_inputs(identity, id) } else { BTreeSet::new() };
         // Under a new physical name, the new one is made before the old one goes.
         first.extend(step.workspace.get(id).map(|successor| successor.identity.clone()));
-        // And so is the copy that a placed stack has moved to.
-        let copies = step.workspace.movable_copies(id.stack());
-        first.extend(copies.iter().filter(|_| step.workspace.get(id).is_none()).cloned());
+
         // Giving it up changes nothing, so there is nothing to wait for.
         first.retain(|other| other != identity && goal != Goal::Unlisted);
         let entry = self.change(identity, id, rules, &inputs, true, step);

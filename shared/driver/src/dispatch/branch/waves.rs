@@ -21,9 +21,12 @@ pub(super) struct Halt {
 }
 
 /// What keeps the entries of later waves back.
+#[derive(Default)]
 pub(super) struct Turns {
     waves: Waves,
     rolled_back: Waves,
+    /// Those that vanished before they were live, and so have proved nothing.
+    vanished: Waves,
 }
 
 impl Turns {
@@ -32,19 +35,22 @@ impl Turns {
         let is_change =
             entry.pin.is_none() && entry.cause == Cause::Changed && !entry.intent.redeploy;
         let withdrawn = self.rolled_back.blocking(wave).filter(|_| is_change);
-        self.waves.blocking(wave).or(withdrawn)
+        // Also the one that has taken a canary's place in the first wave.
+        let unproved = || self.vanished.blocking_from(&wave.rollout, wave.number.max(1));
+        self.waves.blocking(wave).or(withdrawn).or_else(unproved)
     }
 }
 
 impl Branch {
     pub(super) fn turns(&self) -> Turns {
-        let mut turns = Turns { waves: Waves::default(), rolled_back: Waves::default() };
+        let mut turns = Turns::default();
         for (identity, entry) in &self.entries {
             let (Some(wave), id) = (entry.wave.as_ref(), &entry.instance) else { continue };
-            // A canary that vanishes before it is live has proved nothing.
-            let has_vanished = entry.removal_gate().is_some() && entry.first.is_empty();
-            if entry.goal == Goal::Present || has_vanished {
-                turns.waves.add(wave, id, Progress::of(id, &entry.stage(identity, &self.crew)));
+            let progress = || Progress::of(id, &entry.stage(identity, &self.crew));
+            if entry.goal == Goal::Present {
+                turns.waves.add(wave, id, progress());
+            } else if entry.removal_gate().is_some() && entry.first.is_empty() {
+                turns.vanished.add(wave, id, progress());
             }
             if entry.pin.is_some() {
                 turns.rolled_back.add(wave, id, Progress::Stopped(id.label().to_owned()));

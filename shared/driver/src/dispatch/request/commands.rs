@@ -130,6 +130,7 @@ impl Run<'_> {
             }
             state.forget_choices();
             state.look = true;
+            state.view.iter_mut().for_each(|view| view.base_and_tip = None);
             self.look(state, &mut Timers::default()).await?;
         }
         if state.finding == Finding::Surveying {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::TARGET;
+use super::{Machine, Order, TARGET};
 use crate::aws::AwsControl;
 use crate::ministack::{KEY, REGION, require_loopback};
 
@@ -83,6 +83,12 @@ impl EcsClient {
 
     /// Sets how the services whose names start with `prefix` roll out.
     pub async fn set_rules(&self, prefix: &str, rules: RolloutRules) -> Result<()> {
-        AwsControl::new(&self.endpoint)?.steer("ecs", (prefix, rules)).await
+        AwsControl::new(&self.endpoint)?.steer("ecs", Order::Rules(prefix.to_owned(), rules)).await
+    }
+
+    /// Replaces a cluster's container instances.
+    pub async fn set_machines(&self, cluster: &str, machines: &[Machine]) -> Result<()> {
+        let order = Order::Machines(cluster.to_owned(), machines.to_vec());
+        AwsControl::new(&self.endpoint)?.steer("ecs", order).await
     }
 }

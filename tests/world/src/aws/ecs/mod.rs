@@ -6,6 +6,7 @@
 
 mod client;
 mod definitions;
+mod machines;
 mod region;
 mod rollouts;
 mod services;
@@ -15,10 +16,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 pub use self::client::{EcsClient, RolloutRules};
+pub use self::machines::Machine;
 use self::region::Region;
 use super::exchange::{Cloud, Exchange, Rejection, Reply};
 use super::service::Service;
@@ -30,6 +33,14 @@ pub(super) struct Ecs {
     regions: Mutex<BTreeMap<(String, String), Region>>,
     /// By how the names of their services start.
     rules: std::sync::Mutex<BTreeMap<String, RolloutRules>>,
+    /// By cluster.
+    machines: std::sync::Mutex<BTreeMap<String, Vec<Machine>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Order {
+    Rules(String, RolloutRules),
+    Machines(String, Vec<Machine>),
 }
 
 #[async_trait]
@@ -46,6 +57,13 @@ impl Service for Ecs {
     }
 
     async fn answer(&self, call: &Exchange) -> Reply {
+        if machines::SERVED.contains(&call.action.as_str()) {
+            let cluster = text(&call.input["cluster"]);
+            call.authorize("*").await?;
+            require_cluster(&call.cloud, cluster).await?;
+            let all = super::lock(&self.machines).get(short(cluster)).cloned().unwrap_or_default();
+            return Ok(call.reply(&machines::serve(&call.action, &call.input, &all)));
+        }
         if !region::SERVED.contains(&call.action.as_str()) {
             return call.forward().await;
         }
@@ -72,8 +90,10 @@ impl Service for Ecs {
     }
 
     async fn steer(&self, order: Value) -> Result<Value> {
-        let (prefix, rules) = serde_json::from_value(order)?;
-        super::lock(&self.rules).insert(prefix, rules);
+        match serde_json::from_value(order)? {
+            Order::Rules(prefix, rules) => _ = super::lock(&self.rules).insert(prefix, rules),
+            Order::Machines(cluster, all) => _ = super::lock(&self.machines).insert(cluster, all),
+        }
         Ok(Value::Null)
     }
 }

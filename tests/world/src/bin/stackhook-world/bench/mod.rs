@@ -4,6 +4,7 @@ mod bundle;
 mod check;
 mod cost;
 mod delays;
+mod fleet;
 mod forges;
 mod hooks;
 mod idle;
@@ -45,6 +46,10 @@ pub enum Part {
     Job,
     /// `stackhook check` on 500 stacks
     Check,
+    /// One stack on 200 targets
+    Targets,
+    /// `stackhook stacks` on 20,000 instances
+    Stacks,
 }
 
 pub async fn run(parts: &[Part]) -> Result<()> {
@@ -64,6 +69,8 @@ pub async fn run(parts: &[Part]) -> Result<()> {
             Part::Bundle => bundle::run().await?,
             Part::Job => job::run().await?,
             Part::Check => check::run().await?,
+            Part::Targets => fleet::on_many_targets().await?,
+            Part::Stacks => fleet::listing().await?,
             Part::Forges => forges::run().await?,
         }
     }
