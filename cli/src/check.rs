@@ -9,11 +9,10 @@ use serde::Serialize;
 use stackhook_domain::ids::Sha;
 use stackhook_domain::model::{MAX_LFS_POINTER_BYTES, MAX_SOURCE_BYTES, is_lfs_pointer};
 use stackhook_domain::problem::{Problem, condense, quoted};
-use stackhook_domain::workspace::Workspace;
+use stackhook_domain::workspace::Instance;
 
 use crate::offline::{Defaults, Offline, refuse};
 use crate::output::{self, counted};
-use crate::worktree::WorkTree;
 
 /// Review environments are checked with this number, which is long enough to find names that will not fit.
 const A_REQUEST: u64 = 10_000;
@@ -53,7 +52,7 @@ pub(crate) fn examine(dir: &Path, defaults: &Defaults) -> Result<(usize, Vec<Pro
     let offline = Offline::open(dir, defaults)?;
     Ok(match offline.current()? {
         Ok(workspace) => {
-            let mut errors = source_problems(&workspace, &offline.work_tree)?;
+            let mut errors = source_problems(&Vec::from_iter(workspace.instances()), &offline)?;
             errors.extend(crate::policy::problems(&workspace));
             if workspace.has_reviews {
                 let tree = &offline.work_tree.tree;
@@ -69,24 +68,30 @@ pub(crate) fn examine(dir: &Path, defaults: &Defaults) -> Result<(usize, Vec<Pro
 }
 
 /// Resolving does not load code, so its size and any LFS pointers in it would show only in a plan.
-fn source_problems(workspace: &Workspace, work_tree: &WorkTree) -> Result<Vec<Problem>> {
-    let files = workspace.instances().iter().flat_map(|instance| &instance.files);
+pub(crate) fn source_problems(instances: &[&Instance], offline: &Offline) -> Result<Vec<Problem>> {
+    let files = instances.iter().flat_map(|instance| &instance.files);
     let by_hash: BTreeMap<_, _> = files.map(|(path, file)| (&file.hash, path)).collect();
     let blobs: Vec<_> =
         by_hash.into_iter().map(|(hash, path)| (path.clone(), hash.clone())).collect();
-    let sizes: BTreeMap<&Sha, u64> =
-        blobs.iter().map(|(_, hash)| hash).zip(work_tree.sizes(&blobs)?).collect();
+    let (mut sizes, mut unread) = (BTreeMap::new(), Vec::new());
+    for blob in &blobs {
+        match offline.known(blob) {
+            Some(content) => _ = sizes.insert(&blob.1, content.len() as u64),
+            None => unread.push(blob.clone()),
+        }
+    }
+    sizes.extend(unread.iter().map(|(_, hash)| hash).zip(offline.work_tree.sizes(&unread)?));
     let size = |hash: &Sha| sizes.get(hash).copied().unwrap_or_default();
     let small: Vec<_> =
         blobs.iter().filter(|(_, hash)| size(hash) <= MAX_LFS_POINTER_BYTES).cloned().collect();
-    let contents = small.iter().zip(work_tree.read(&small)?);
+    let contents = small.iter().zip(offline.read(&small)?);
     let pointers: BTreeSet<&Sha> = contents
         .filter(|(_, content)| is_lfs_pointer(content))
         .map(|((_, hash), _)| hash)
         .collect();
 
     let mut problems = Vec::new();
-    for instance in workspace.instances() {
+    for instance in instances {
         if instance.files.values().map(|file| size(&file.hash)).sum::<u64>() > MAX_SOURCE_BYTES {
             let message = format!(
                 "the sources of {} are over the limit of 250 MB",

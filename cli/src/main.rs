@@ -104,8 +104,8 @@ fn command() -> clap::Command {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::from_arg_matches(&command().get_matches());
-    let Arguments { dir, verb } = arguments.unwrap_or_else(|error| error.exit());
+    let arguments = command().try_get_matches().and_then(|it| Arguments::from_arg_matches(&it));
+    let Arguments { dir, verb } = arguments.unwrap_or_else(|error| plan::refuse(error));
     let result = match verb {
         Verb::Init(options) => init::run(&dir, &options),
         Verb::Check(options) => check::run(&dir, &options),

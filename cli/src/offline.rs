@@ -1,6 +1,7 @@
 //! Resolves the work tree with no installation at hand.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use stackhook_domain::model::Model;
@@ -8,7 +9,7 @@ use stackhook_domain::problem::Problem;
 use stackhook_domain::workspace::{CONFIG_FILE, Cache, Home, Resolver, Unresolved, Workspace};
 
 use crate::output;
-use crate::worktree::WorkTree;
+use crate::worktree::{Blob, WorkTree};
 
 /// Stands for the installation's region. No real one would do: a target might name the same.
 const UNKNOWN_REGION: &str = "unknown-region-1";
@@ -75,6 +76,20 @@ impl Offline {
                 }
             }
         }
+    }
+
+    /// The content of a blob that resolving has read.
+    pub(crate) fn known(&self, (_, hash): &Blob) -> Option<Arc<[u8]>> {
+        self.cache.get(hash)
+    }
+
+    /// The content of each blob. None is read twice.
+    pub(crate) fn read(&self, blobs: &[Blob]) -> Result<Vec<Arc<[u8]>>> {
+        let known: Vec<_> = blobs.iter().map(|blob| self.known(blob)).collect();
+        let others = blobs.iter().zip(&known).filter(|(_, known)| known.is_none());
+        let others: Vec<_> = others.map(|(blob, _)| blob.clone()).collect();
+        let mut others = self.work_tree.read(&others)?.into_iter();
+        Ok(known.into_iter().filter_map(|known| known.or_else(|| others.next())).collect())
     }
 
     /// The work tree's workspace, or its problems.

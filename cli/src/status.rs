@@ -53,6 +53,7 @@ struct Row<'a> {
 #[derive(Serialize)]
 struct Pin<'a> {
     commit: &'a str,
+    work_tree: bool,
     since: Option<jiff::Timestamp>,
     by: Option<&'a str>,
     reason: Option<&'a str>,
@@ -120,6 +121,7 @@ impl<'a> Row<'a> {
             drift: status.drift.as_ref().filter(|found| found.needs_attention()).map(Verdict::of),
             pin: status.pin.as_ref().map(|pin| Pin {
                 commit: pin.commit.as_str(),
+                work_tree: pin.trail.kind == stackhook_driver::history::Kind::WorkTree,
                 since: moment(pin.since),
                 by: pin.trail.asked_by.as_deref(),
                 reason: pin.trail.reason.as_deref(),
@@ -135,7 +137,10 @@ impl<'a> Row<'a> {
     fn cells(&self) -> [String; 6] {
         let remarks = [
             Some(self.detail.clone()),
-            self.pin.as_ref().map(|pin| format!("pinned to {}", short(pin.commit))),
+            self.pin.as_ref().map(|pin| match pin.work_tree {
+                true => format!("pinned to a work tree on {}", short(pin.commit)),
+                false => format!("pinned to {}", short(pin.commit)),
+            }),
             self.freeze.as_ref().map(|freeze| format!("frozen: {}", freeze.reason)),
             self.held_by.map(|request| format!("held by #{request}")),
             self.drift.map(|verdict| verdict.words().to_owned()),
@@ -176,6 +181,8 @@ pub(crate) fn state(stage: &Stage) -> &'static str {
         Stage::Gated(_) | Stage::Waiting(_) | Stage::Planned => "waiting",
         Stage::Planning(_) => "planning",
         Stage::Applying(_) => "applying",
-        Stage::Kept | Stage::Applied | Stage::UpToDate | Stage::Pinned(_) => "applied",
+        Stage::Kept | Stage::Applied | Stage::UpToDate | Stage::Pinned(_) | Stage::WorkTree(_) => {
+            "applied"
+        }
     }
 }

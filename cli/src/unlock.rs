@@ -27,7 +27,7 @@ pub(crate) struct Options {
     choice: Choice,
 }
 
-fn reason(text: &str) -> Result<String, String> {
+pub(crate) fn reason(text: &str) -> Result<String, String> {
     match text.trim().chars().count() {
         1..=LONGEST_REASON => Ok(text.trim().to_owned()),
         _ => Err(format!("expected 1 to {LONGEST_REASON} characters")),

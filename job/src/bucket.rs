@@ -20,7 +20,7 @@ use stackhook_order::{Document, Grant, Key, Keys, Order};
 use tokio::sync::watch;
 
 use crate::clock::{self, Polling};
-use crate::frame::{Assignment, perform};
+use crate::frame::{Assignment, Login, perform};
 use crate::store::{Object, Store};
 use crate::tool::{Doing, Error, Result};
 
@@ -49,13 +49,19 @@ pub async fn serve() -> Result<()> {
     // The same path in every job, since tools write paths into their state.
     let home = std::env::temp_dir().join("stackhook");
     tokio::select! {
-        done = perform(Assignment { order, mailbox, store, grants: Some(grants), home }) => done,
+        done = perform(Assignment { order, mailbox, store, login: Login::Granted(grants), home }) => done,
         never = as_build.renew(&grant_at, &key, renewed) => match never {},
     }
 }
 
+/// The bucket `name`, as `own` reaches it.
+pub fn bucket(own: &SdkConfig, name: &str) -> Box<dyn Store> {
+    Box::new(Bucket { s3: aws_sdk_s3::Client::new(own), name: name.to_owned() })
+}
+
 pub(crate) fn credentials(keys: &Keys) -> Credentials {
-    Credentials::new(&keys.id, &keys.secret, Some(keys.token.clone()), None, "stackhook")
+    let token = Some(keys.token.clone()).filter(|token| !token.is_empty());
+    Credentials::new(&keys.id, &keys.secret, token, None, "stackhook")
 }
 
 struct Granted(watch::Receiver<Grant>);
@@ -120,7 +126,7 @@ impl Bucket {
     }
 
     fn action(&self, call: &str, key: &str) -> String {
-        format!("{call} on s3://{}/{key}", self.name)
+        format!("{call} on {}", self.address(key))
     }
 
     async fn open(&self, key: &str) -> Result<Option<GetObjectOutput>> {
@@ -139,6 +145,10 @@ impl Bucket {
 
 #[async_trait]
 impl Store for Bucket {
+    fn address(&self, key: &str) -> String {
+        format!("s3://{}/{key}", self.name)
+    }
+
     async fn get(&self, key: &str) -> Result<Option<Object>> {
         let Some(object) = self.open(key).await? else { return Ok(None) };
         let content = object.body.collect().await.doing(&format!("read {key}"))?.to_vec();

@@ -167,7 +167,7 @@ impl Context {
     }
 
     /// Keeps `file`, the only copy of something, as `rescued/TOKEN-NAME` below the state prefix.
-    /// It tries until the job is killed. Gives the `s3://` address.
+    /// It tries until the job is killed. Gives its address.
     pub async fn rescue(&self, file: &Path) -> Result<String> {
         let name = layout::segment(&file.file_name().unwrap_or_default().to_string_lossy());
         let key = self.state_key(&format!("{}{}-{name}", layout::RESCUED, self.order.token));
@@ -178,7 +178,7 @@ impl Context {
             self.log(&format!("{error} Trying again."));
             tokio::time::sleep(std::time::Duration::from_secs(5)).await;
         }
-        Ok(format!("s3://{}/{key}", self.order.places.bucket))
+        Ok(self.store.address(&key))
     }
 
     fn state_key(&self, name: &str) -> String {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use aws_credential_types::provider::SharedCredentialsProvider;
 use stackhook_domain::reference::Supplied;
 use stackhook_order::layout::Mailbox;
-use stackhook_order::{Document, Ending, Grant, Order, Purpose, Report, Verdict};
+use stackhook_order::{Applied, Document, Ending, Grant, Order, Purpose, Report, Verdict};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -36,15 +37,30 @@ pub struct Assignment {
     pub mailbox: Mailbox,
     /// What holds the mailbox and the order's places.
     pub store: Arc<dyn Store>,
-    /// Credentials for the tools, as they are renewed. `None` leaves them the process's own.
-    pub grants: Option<watch::Receiver<Grant>>,
+    /// Whose credentials the tools have.
+    pub login: Login,
     /// A folder that does not exist yet. It will hold secrets, and is removed at the end.
     pub home: PathBuf,
 }
 
+/// Whose credentials a job's tools have.
+pub enum Login {
+    /// The worker's sessions, as they are renewed. The job has the process to itself.
+    Granted(watch::Receiver<Grant>),
+    /// Those of whoever runs the process, which also sees to its signals. These are the same ones,
+    /// for signing in to a cluster.
+    Own(Option<SharedCredentialsProvider>),
+}
+
+impl Login {
+    fn grant(&self) -> Option<Grant> {
+        if let Self::Granted(grants) = self { Some(grants.borrow().clone()) } else { None }
+    }
+}
+
 /// Carries out an order. It fails only if it cannot report.
 pub async fn perform(assignment: Assignment) -> Result<()> {
-    let Assignment { order, mailbox, store, grants, home } = assignment;
+    let Assignment { order, mailbox, store, login, home } = assignment;
     let mut cx = Context {
         order,
         root: home.join("sources"),
@@ -62,16 +78,15 @@ pub async fn perform(assignment: Assignment) -> Result<()> {
             cx.add_secret(secret);
         }
     }
-    let grant = grants.as_ref().map(|grants| grants.borrow().clone());
-    let prepared = surroundings::prepare(&mut cx, grant.as_ref());
+    let prepared = surroundings::prepare(&mut cx, login.grant().as_ref());
     let frame = Frame { cx: &cx, mailbox, applying: false.into() };
 
     let over = watch::Sender::new(false);
     let work = async {
         let worked = tokio::select! {
-            worked = async { prepared?; frame.work().await } => worked,
-            never = frame.heed() => match never {},
-            never = frame.renew(grants) => match never {},
+            worked = async { prepared?; frame.sign_in(&login).await?; frame.work().await } => worked,
+            never = frame.heed(matches!(login, Login::Granted(_))) => match never {},
+            never = frame.renew(&login) => match never {},
         };
         over.send_replace(true);
         worked
@@ -127,6 +142,9 @@ impl Frame<'_> {
         let mut tool = T::open(cx).await?;
         if cx.order.purpose == Purpose::CheckDrift {
             return Ok(self.ended(Ending::Checked(tool.check_drift(cx).await?)));
+        } else if cx.order.purpose == Purpose::ReadOutputs {
+            let outputs = tool.read_outputs(cx).await?;
+            return Ok(self.ended(Ending::Applied(Applied { outputs, ..Applied::default() })));
         }
         let (plan, saved) = tool.plan(cx).await?;
         if !cx.order.purpose.writes() {
@@ -156,8 +174,8 @@ impl Frame<'_> {
         Verdict::from_bytes(&stored.content).ok()
     }
 
-    /// Interrupts the work when the worker, the clock or the system says so.
-    async fn heed(&self) -> Infallible {
+    /// Interrupts the work when the worker, the clock or, with `signals`, the system says so.
+    async fn heed(&self, signals: bool) -> Infallible {
         const ENDED: &str = "The build is being ended.";
         let stopped = async {
             while self.verdict().await != Some(Verdict::Stop) {
@@ -165,7 +183,7 @@ impl Frame<'_> {
             }
         };
         // Handling SIGINT also keeps tools from inheriting a parent's choice to ignore it.
-        let received = async |kind: SignalKind| signal(kind).ok()?.recv().await;
+        let received = async |kind: SignalKind| signals.then(|| signal(kind))?.ok()?.recv().await;
         let (why, words) = tokio::select! {
             () = stopped => (Interruption::Cancelled, "The job is told to stop."),
             Some(()) = received(SignalKind::terminate()) => (Interruption::Cancelled, ENDED),
@@ -179,16 +197,26 @@ impl Frame<'_> {
         std::future::pending().await
     }
 
-    async fn renew(&self, grants: Option<watch::Receiver<Grant>>) -> Infallible {
-        if let Some(mut grants) = grants {
-            while !matches!(timeout(TOKEN_RENEWAL, grants.changed()).await, Ok(Err(_))) {
-                let grant = grants.borrow_and_update().clone();
-                if let Err(error) = surroundings::renew(self.cx, Some(&grant)) {
-                    self.cx.log(&error.to_string());
-                }
+    async fn sign_in(&self, login: &Login) -> Result<()> {
+        match login {
+            Login::Granted(grants) => surroundings::renew(self.cx, &grants.borrow().clone()),
+            Login::Own(own) => surroundings::renew_own(self.cx, own.as_ref()).await,
+        }
+    }
+
+    async fn renew(&self, login: &Login) -> Infallible {
+        let mut grants =
+            if let Login::Granted(grants) = login { Some(grants.clone()) } else { None };
+        loop {
+            let changed = async { grants.as_mut()?.changed().await.ok() };
+            tokio::select! {
+                Some(()) = changed => {}
+                () = sleep(TOKEN_RENEWAL) => {}
+            }
+            if let Err(error) = self.sign_in(login).await {
+                self.cx.log(&error.to_string());
             }
         }
-        std::future::pending().await
     }
 
     /// Keeps the stored log and the note up to date.

@@ -22,6 +22,6 @@ mod surroundings;
 mod terraform;
 pub mod tool;
 
-pub use bucket::serve;
-pub use frame::{Assignment, perform};
+pub use bucket::{bucket, serve};
+pub use frame::{Assignment, Login, perform};
 pub use store::{Object, Store};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 use stackhook_domain::drift::Drift;
-use stackhook_domain::plan::{Effect, Plan};
+use stackhook_domain::plan::{Effect, Outputs, Plan};
 use stackhook_domain::reference::Supplied;
 use stackhook_order::{Applied, Mode};
 use stackhook_pulumi::{Config, Lock, Preview, Settings, checkpoint, deletion, errors, outputs};
@@ -99,10 +99,7 @@ impl Tool for Pulumi {
             Backend::Scratch => return Ok(Applied::default()),
         };
         success(if deletes { "destroy" } else { "up" }, output)?;
-        // What was applied stands, even if the job is being interrupted by now.
-        let read = self.on_stack(cx, &["stack", "output", "--json"]).quiet().regardless();
-        let outputs = outputs(&success("stack output", read.capture().await?)?.stdout);
-        let outputs = outputs.map_err(Error::Failed)?;
+        let outputs = self.outputs(cx).await?;
         Ok(Applied { memo: outputs.keys().cloned().collect(), outputs, ..Applied::default() })
     }
 
@@ -110,9 +107,23 @@ impl Tool for Pulumi {
         self.connect(cx).await?;
         Ok(self.preview(cx, true).await?.0.drift())
     }
+
+    async fn read_outputs(&mut self, cx: &Context) -> Result<Outputs> {
+        if state::lacks_inputs(cx) {
+            return Ok(Outputs::new());
+        }
+        self.connect(cx).await?;
+        self.outputs(cx).await
+    }
 }
 
 impl Pulumi {
+    /// What was applied stands, so they are read even if the job is being interrupted by now.
+    async fn outputs(&self, cx: &Context) -> Result<Outputs> {
+        let read = self.on_stack(cx, &["stack", "output", "--json"]).quiet().regardless();
+        outputs(&success("stack output", read.capture().await?)?.stdout).map_err(Error::Failed)
+    }
+
     fn command<'a>(&self, cx: &'a Context, arguments: &[&str]) -> Command<'a> {
         cx.command(&self.path).envs(&self.variables).args(arguments).arg("--non-interactive")
     }

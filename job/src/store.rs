@@ -44,4 +44,12 @@ pub trait Store: Send + Sync {
 
     /// Copies `file` to an object.
     async fn upload(&self, key: &str, file: &Path) -> Result<()>;
+
+    /// Where people find an object.
+    fn address(&self, key: &str) -> String;
+
+    /// Fails if a managed state, which is not there yet, must not be begun below `prefix`.
+    async fn admit_new_state(&self, _prefix: &str) -> Result<()> {
+        Ok(())
+    }
 }

@@ -7,6 +7,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use aws_credential_types::provider::{ProvideCredentials as _, SharedCredentialsProvider};
 use aws_sigv4::http_request::{
     SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign,
 };
@@ -15,6 +16,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 use stackhook_domain::reference::Supplied;
+use stackhook_domain::time::Timestamp;
 use stackhook_order::{BUILD, Cluster, ClusterLogin, Grant, Keys};
 
 use crate::context::{Context, STATE_PROFILE};
@@ -30,6 +32,11 @@ const NOT_FOR_TOOLS: [&str; 6] = [
     "STACKHOOK_JOB_",
 ];
 
+/// What a user's shell may have set for their own runs, and would lead a tool to another state.
+const NOT_FROM_USERS: [&str; 2] = ["TF_DATA_DIR", "TF_WORKSPACE"];
+/// A shorter value is a placeholder, whose mask would garble the log.
+const SHORTEST_KEY: usize = 16;
+
 /// Makes the folders and files, and fills in the context's environment. With no `grant`, tools
 /// keep the credentials of whoever runs this.
 pub(crate) fn prepare(cx: &mut Context, grant: Option<&Grant>) -> Result<()> {
@@ -42,6 +49,11 @@ pub(crate) fn prepare(cx: &mut Context, grant: Option<&Grant>) -> Result<()> {
         env.retain(|name, _| {
             !NOT_FOR_TOOLS.iter().any(|no| name.to_string_lossy().starts_with(no))
         });
+    } else {
+        env.retain(|name, _| !NOT_FROM_USERS.iter().any(|no| name == no));
+        let secrets = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].map(std::env::var);
+        let secrets = secrets.iter().flatten().filter(|secret| secret.len() >= SHORTEST_KEY);
+        secrets.for_each(|secret| cx.add_secret(secret));
     }
     let mut set = |name: &str, value: OsString| _ = env.insert(name.into(), value);
     // What a build makes serves every instance with its digest, so it is told of none.
@@ -78,18 +90,38 @@ pub(crate) fn prepare(cx: &mut Context, grant: Option<&Grant>) -> Result<()> {
     let path = env.entry("PATH".into()).or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".into());
     *path = [bin.into_os_string(), path.clone()].join(":".as_ref());
     cx.env = env;
-    renew(cx, grant)
+    Ok(())
 }
 
 /// Writes what expires: the sessions that the profiles print, and the cluster's token.
-pub(crate) fn renew(cx: &Context, grant: Option<&Grant>) -> Result<()> {
-    let target = grant.and_then(|grant| grant.target.as_ref());
-    for (name, keys) in [("target", target), ("store", grant.map(|grant| &grant.store))] {
+pub(crate) fn renew(cx: &Context, grant: &Grant) -> Result<()> {
+    let target = grant.target.as_ref();
+    for (name, keys) in [("target", target), ("store", Some(&grant.store))] {
         let Some(keys) = keys else { continue };
         cx.add_secret(&keys.secret);
         cx.add_secret(&keys.token);
         write(&cx.scratch.join(format!("{name}.json")), &session(keys)?.to_string())?;
     }
+    write_cluster_token(cx, target)
+}
+
+/// Like [`renew`], for tools that keep the user's credentials, which `own` gives.
+pub(crate) async fn renew_own(cx: &Context, own: Option<&SharedCredentialsProvider>) -> Result<()> {
+    let is_eks = |cluster: &Cluster| matches!(cluster.login, ClusterLogin::Eks(_));
+    let Some(own) = own.filter(|_| cx.order.cluster.as_ref().is_some_and(is_eks)) else {
+        return write_cluster_token(cx, None);
+    };
+    let own = own.provide_credentials().await.doing("get your AWS credentials")?;
+    let keys = Keys {
+        id: own.access_key_id().to_owned(),
+        secret: own.secret_access_key().to_owned(),
+        token: own.session_token().unwrap_or_default().to_owned(),
+        expires: Timestamp(0),
+    };
+    write_cluster_token(cx, Some(&keys))
+}
+
+fn write_cluster_token(cx: &Context, target: Option<&Keys>) -> Result<()> {
     let token = match (cx.order.cluster.as_ref().map(|cluster| &cluster.login), target) {
         (None, _) => return Ok(()),
         (Some(ClusterLogin::Token(token)), _) => token.trim().to_owned(),
@@ -182,8 +214,6 @@ fn eks_token(cluster: &str, region: &str, keys: &Keys, now: SystemTime) -> Resul
 
 #[cfg(test)]
 mod tests {
-    use stackhook_domain::time::Timestamp;
-
     use super::*;
 
     /// The signature is the one that botocore makes from the same values.

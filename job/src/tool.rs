@@ -1,7 +1,7 @@
 //! What an engine does inside a job.
 
 use stackhook_domain::drift::Drift;
-use stackhook_domain::plan::Plan;
+use stackhook_domain::plan::{Outputs, Plan};
 use stackhook_order::Applied;
 
 use crate::context::Context;
@@ -64,4 +64,7 @@ pub(crate) trait Tool: Sized {
 
     /// Compares the live instance with the order. The worker adds changed secrets by itself.
     async fn check_drift(&mut self, cx: &Context) -> Result<Drift>;
+
+    /// The outputs as they are, with nothing changed. Empty if the instance is not there.
+    async fn read_outputs(&mut self, cx: &Context) -> Result<Outputs>;
 }

@@ -4,7 +4,7 @@
 //! repository is not changed, and only files that differ from the index are hashed.
 
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use stackhook_domain::ids::Sha;
 use stackhook_domain::tree::{File, Mode, Tree};
 use tempfile::TempDir;
 
-use super::Blob;
+use super::{Blob, within_limit};
 
 /// A staged copy of a work tree.
 pub(super) struct Git {
@@ -48,12 +48,10 @@ impl Git {
     /// Stages everything below `root`.
     pub(super) fn stage(root: &Path) -> Result<Self> {
         let scratch = TempDir::new().context("cannot make a temporary folder")?;
-        let own = |name| {
-            Ok::<_, anyhow::Error>(
-                root.join(line(&run(git(root).args(["rev-parse", "--git-path", name]), "")?)),
-            )
-        };
-        prepare(scratch.path(), &own("index")?, &own("objects")?)
+        let ask = ["rev-parse", "--git-path", "index", "--git-path", "objects"];
+        let own = line(&run(git(root).args(ask), "")?);
+        let (index, objects) = own.split_once('\n').context("Git does not say where it is")?;
+        prepare(scratch.path(), &root.join(index), &root.join(objects))
             .context("cannot copy Git's index")?;
         let staged = Self { root: root.to_owned(), scratch };
         let settings = ["core.safecrlf=false", "core.splitIndex=false", "core.looseCompression=0"];
@@ -93,26 +91,34 @@ impl Git {
         run(self.command().args(["merge-base", "HEAD", commit]), "").ok().map(|found| line(&found))
     }
 
+    /// Whether `commit` is `HEAD` or one of its ancestors.
+    pub(super) fn contains(&self, commit: &Sha) -> bool {
+        let ask = ["merge-base", "--is-ancestor", "--end-of-options", commit.as_str(), "HEAD"];
+        run(self.command().args(ask), "").is_ok()
+    }
+
     pub(super) fn sizes(&self, blobs: &[Blob]) -> Result<Vec<u64>> {
-        let output = self.objects("--batch-check=%(objectsize)", blobs)?;
+        let ask = ["cat-file", "--buffer", "--batch-check=%(objectsize)"];
+        let output = run(self.command().args(ask), &hashes(blobs))?;
         let mut rest = output.as_slice();
         blobs.iter().map(|blob| take_size(&mut rest).with_context(|| absent(blob))).collect()
     }
 
     pub(super) fn read(&self, blobs: &[Blob]) -> Result<Vec<Arc<[u8]>>> {
-        let output = self.objects("--batch=%(objectsize)", blobs)?;
-        let mut rest = output.as_slice();
-        let mut take_content = || {
-            let size = usize::try_from(take_size(&mut rest)?).ok()?;
-            let content = rest.split_off(..size)?;
-            rest.split_off_first().map(|_newline| Arc::from(content))
-        };
-        blobs.iter().map(|blob| take_content().with_context(|| absent(blob))).collect()
-    }
-
-    fn objects(&self, format: &str, blobs: &[Blob]) -> Result<Vec<u8>> {
-        let hashes: String = blobs.iter().map(|(_, hash)| format!("{hash}\n")).collect();
-        run(self.command().args(["cat-file", "--buffer", format]), &hashes)
+        let mut command = self.command();
+        command.args(["cat-file", "--buffer", "--batch=%(objectsize)"]);
+        let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = piped.spawn().context("cannot run git")?;
+        let (mut stdin, stdout) =
+            child.stdin.take().zip(child.stdout.take()).context("cannot run git")?;
+        let contents = std::thread::scope(|scope| {
+            scope.spawn(move || stdin.write_all(hashes(blobs).as_bytes()));
+            // Closing this early ends Git, and with it the writing.
+            let mut output = BufReader::new(stdout);
+            blobs.iter().map(|blob| take_content(&mut output, blob)).collect()
+        });
+        child.wait().context("cannot run git")?;
+        contents
     }
 
     fn command(&self) -> Command {
@@ -167,9 +173,22 @@ fn line(output: &[u8]) -> String {
     String::from_utf8_lossy(output).trim_end_matches(['\r', '\n']).to_owned()
 }
 
-fn take_size(rest: &mut &[u8]) -> Option<u64> {
-    let end = rest.iter().position(|byte| *byte == b'\n')?;
-    line(rest.split_off(..=end)?).parse().ok()
+fn hashes(blobs: &[Blob]) -> String {
+    blobs.iter().map(|(_, hash)| format!("{hash}\n")).collect()
+}
+
+fn take_size(output: &mut impl BufRead) -> Option<u64> {
+    let mut size = String::new();
+    output.read_line(&mut size).ok()?;
+    size.trim_end().parse().ok()
+}
+
+fn take_content(output: &mut impl BufRead, blob: &Blob) -> Result<Arc<[u8]>> {
+    let size = take_size(output).with_context(|| absent(blob))?;
+    within_limit(blob, size)?;
+    let (mut content, mut newline) = (vec![0; usize::try_from(size)?], [0]);
+    let read = output.read_exact(&mut content).and_then(|()| output.read_exact(&mut newline));
+    read.with_context(|| absent(blob)).map(|()| content.into())
 }
 
 fn absent((path, hash): &Blob) -> String {

@@ -18,7 +18,7 @@ use stackhook_domain::plan::{Effect, Outputs, Plan};
 use stackhook_kubernetes::spec::{Source, Spec};
 use stackhook_kubernetes::survey::{Survey, Wanted};
 use stackhook_kubernetes::sync::{Request, Sync};
-use stackhook_kubernetes::{removal, sync as planning};
+use stackhook_kubernetes::{outputs, removal, sync as planning};
 use stackhook_order::Applied;
 
 use self::api::Api;
@@ -108,6 +108,17 @@ impl Tool for Kubernetes {
         let mut rendered = Sources::open(cx, spec, Some(api)).await?.render().await?;
         let wanted = Surveyor { cx, api, spec }.wanted(&mut rendered).await?;
         Ok(Survey { wanted, ..Survey::default() }.drift(&|text| cx.has_secret(text)))
+    }
+
+    async fn read_outputs(&mut self, cx: &Context) -> Result<Outputs> {
+        let (spec, Some(api)) = (&self.spec, &self.api) else { return Ok(Outputs::new()) };
+        let Ok(mut rendered) = self.render(cx).await? else { return Ok(Outputs::new()) };
+        let wanted = Surveyor { cx, api, spec }.wanted(&mut rendered).await?;
+        let read = spec.outputs.iter().filter_map(|(name, output)| {
+            let objects = wanted.iter().map(|it| (&it.object.key, it.seen.live()));
+            Some((name.clone(), output.value(outputs::source(name, output, objects).ok()?)?))
+        });
+        Ok(read.collect())
     }
 }
 

@@ -43,6 +43,9 @@ impl Mirror {
         export: fn(&[u8]) -> Option<Vec<u8>>,
     ) -> Result<Self> {
         let stored = cx.read_tagged_state(CURRENT).await?;
+        if stored.is_none() {
+            cx.store.admit_new_state(&cx.order().places.state).await?;
+        }
         let mut mirror = Self { file, export, stored, unconfirmed: BTreeSet::new() };
         if cx.order().purpose.writes() {
             for name in rescued(cx).await? {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 use stackhook_domain::drift::Drift;
-use stackhook_domain::plan::Plan;
+use stackhook_domain::plan::{Outputs, Plan};
 use stackhook_order::Applied;
 use stackhook_terraform::{Document, Settings, Variables, forecast};
 
@@ -74,6 +74,15 @@ impl Tool for Terraform {
 
     async fn check_drift(&mut self, cx: &Context) -> Result<Drift> {
         Ok(self.make_plan(cx).await?.0.drift())
+    }
+
+    async fn read_outputs(&mut self, cx: &Context) -> Result<Outputs> {
+        if state::lacks_inputs(cx) {
+            return Ok(Outputs::new());
+        }
+        Providers::restore(cx, &mut self.cli).await?;
+        Backend::init(cx, &mut self.cli, &self.settings).await?;
+        Ok(self.cli.show(cx, None).await?.outputs())
     }
 }
 

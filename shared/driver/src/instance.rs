@@ -44,6 +44,9 @@ pub(crate) struct InstanceRecord {
     pub brought_by: Option<u64>,
     /// Whether the last apply to begin was of a pin.
     pub restored: bool,
+    /// Whether it was of a work tree.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unpushed: bool,
     /// Whether it was there before stackhook's first apply.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
@@ -175,6 +178,11 @@ impl InstanceRecord {
             Some(attempt) if self.restored => Some(attempt),
             attempt => self.last_good_before(attempt.as_ref().or(self.last_version())?.source),
         }
+    }
+
+    /// False if its branch surely has no pin for it.
+    pub(crate) fn may_be_pinned(&self) -> bool {
+        self.restored || self.unpushed
     }
 
     /// The worst that a policy said of its deployment, unless all found it compliant.

@@ -17,7 +17,7 @@ pub mod probe;
 mod record;
 pub mod scheduler;
 
-pub use dispatch::{DispatchSettings, Dispatcher};
+pub use dispatch::{DispatchSettings, Dispatcher, work_tree};
 pub use error::Error;
 pub use operation::{Worker, WorkerSettings};
 pub use platform::Platform;

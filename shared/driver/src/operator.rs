@@ -140,6 +140,9 @@ pub async fn status(platform: &Platform, repo: &Repo) -> Result<Vec<BranchStatus
             let stage = entry.stage(identity, &branch.crew);
             if !stage.is_good() {
                 stages.insert(identity.clone(), (entry.instance.clone(), stage));
+            } else if entry.pin.is_some() {
+                // A work tree may have made what no commit has.
+                stages.insert(identity.clone(), (entry.instance.clone(), Stage::Applied));
             }
         }
         let records = Instances::read(platform, stages.keys().cloned().collect()).await?;

@@ -25,7 +25,7 @@ mod world;
 mod tests;
 
 pub use forge::{ADA, BOB, CLEO, Person, READER};
-pub use operator::Order;
+pub use operator::{Local, Order};
 pub use script::Simulation;
 pub use story::{Outcome, play};
 pub use toy::Tampering;

@@ -1,5 +1,7 @@
 //! Someone at the command line, whose calls meet the same faults as a function's.
 
+mod work_tree;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +12,7 @@ use stackhook_domain::time::Timestamp;
 use stackhook_driver::operator::{self, Ticket};
 use stackhook_driver::{Error, Platform};
 
+pub use self::work_tree::Local;
 use crate::forge::REPO;
 use crate::installation::platform;
 use crate::process::{Process, Role};
@@ -32,6 +35,8 @@ pub enum Order {
     Redeploy(&'static str),
     /// `stackhook drift`, without the wait.
     Scan,
+    /// `stackhook apply`, in a clone.
+    Apply(Local),
 }
 
 /// What operators have done, as far as the judge needs it.
@@ -106,6 +111,7 @@ impl Operator {
                 self.follow(operator::redeploy(platform, repo, &only(stack), CALLER, None).await?)
                     .await
             }
+            Order::Apply(local) => self.apply(&local).await,
             Order::Scan => operator::start_scan(platform, repo).await.map(|_| Ok("started".into())),
         }
     }

@@ -22,7 +22,7 @@ use crate::world::{Detail, State, World};
 /// with the trace if a promise is broken. In `files`, an empty text deletes the file.
 pub struct Simulation {
     pub(crate) world: World,
-    executor: Executor,
+    pub(crate) executor: Executor,
 }
 
 impl Default for Simulation {

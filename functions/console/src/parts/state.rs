@@ -67,7 +67,7 @@ impl From<&Stage> for Badge {
             Stage::Planned => (Tone::Good, "planned"),
             Stage::Kept => (Tone::Idle, "kept"),
             Stage::Applied | Stage::UpToDate => (Tone::Good, "live"),
-            Stage::Pinned(_) => (Tone::Note, "pinned"),
+            Stage::Pinned(_) | Stage::WorkTree(_) => (Tone::Note, "pinned"),
         })
     }
 }
@@ -119,7 +119,8 @@ pub(crate) fn describe(stage: &Stage, voice: &Voice) -> Option<Prose> {
         | Stage::Behind(_)
         | Stage::Skipped(_)
         | Stage::Kept
-        | Stage::Pinned(_) => stage.describe(code, voice),
+        | Stage::Pinned(_)
+        | Stage::WorkTree(_) => stage.describe(code, voice),
         _ => return None,
     };
     Some(Prose::of(&text))

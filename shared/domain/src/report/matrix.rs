@@ -78,7 +78,7 @@ fn word(stage: &Stage) -> &'static str {
         Stage::Kept => "kept",
         Stage::Applied => "applied",
         Stage::UpToDate => "up to date",
-        Stage::Pinned(_) => "pinned",
+        Stage::Pinned(_) | Stage::WorkTree(_) => "pinned",
     }
 }
 

@@ -52,6 +52,8 @@ pub enum Stage {
     UpToDate,
     /// A rollback put back what this commit deployed, until another commit changes it.
     Pinned(Sha),
+    /// It is as a work tree on this commit had it, until a commit changes it.
+    WorkTree(Sha),
 }
 
 /// Why an apply waits for a command.
@@ -118,7 +120,12 @@ impl Stage {
     pub fn is_good(&self) -> bool {
         matches!(
             self,
-            Self::Planned | Self::Kept | Self::Applied | Self::UpToDate | Self::Pinned(_)
+            Self::Planned
+                | Self::Kept
+                | Self::Applied
+                | Self::UpToDate
+                | Self::Pinned(_)
+                | Self::WorkTree(_)
         )
     }
 
@@ -174,6 +181,7 @@ impl Stage {
             Self::Kept => "removed from the config: kept as it is, and no longer managed".into(),
             Self::Applied => "applied".into(),
             Self::UpToDate => "up to date".into(),
+            Self::WorkTree(commit) => format!("pinned to a work tree on {}", quote(commit.short())),
             Self::Pinned(commit) => format!("rolled back, and pinned to {}", quote(commit.short())),
         }
     }

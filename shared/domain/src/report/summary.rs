@@ -75,7 +75,8 @@ fn success_line(rows: &[Row], voice: &Voice) -> String {
     if kept > 0 {
         parts.push(format!("{} removed from the config and kept", count(kept, "instance")));
     }
-    let mut pinned = rows.iter().filter(|row| matches!(row.stage, Stage::Pinned(_)));
+    let mut pinned =
+        rows.iter().filter(|row| matches!(row.stage, Stage::Pinned(_) | Stage::WorkTree(_)));
     if let Some(first) = pinned.next() {
         // It goes first, since forges cut the line short.
         parts.insert(0, line_for(first, pinned.count(), voice));

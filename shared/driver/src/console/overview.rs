@@ -160,7 +160,8 @@ async fn briefs(platform: &Platform, name: &Arc<str>, branch: &Branch) -> Result
     let Some(basis) = &branch.basis else { return Ok(Vec::new()) };
     let ledger = basis.ledger.load(platform).await?.0;
     let leaving = branch.entries.iter().filter(|(identity, entry)| {
-        !ledger.contains_key(*identity) && !entry.stage(identity, &branch.crew).is_good()
+        let stays = entry.pin.is_some() || !entry.stage(identity, &branch.crew).is_good();
+        stays && !ledger.contains_key(*identity)
     });
     let leaving: Vec<_> =
         leaving.map(|(identity, it)| (identity.clone(), it.instance.clone(), Vec::new())).collect();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use stackhook_domain::fleet::DISCOVERED_BY;
-use stackhook_domain::ids::InstanceId;
+use stackhook_domain::ids::{Identity, InstanceId};
 use stackhook_domain::rules::{Labels, Removed, RuleBook, Rules, Setting};
 use stackhook_domain::workspace::{Instance, Workspace};
 
@@ -145,7 +145,17 @@ impl Charter {
         instance: &Instance,
         former: Option<&InstanceId>,
     ) -> Rules {
-        let (id, identity) = (&instance.id, &instance.identity);
+        self.bind_at(rules, &instance.id, &instance.identity, former)
+    }
+
+    /// Like [`Charter::bind`], for the instance `id` at `identity`.
+    pub(super) fn bind_at(
+        &self,
+        rules: &Rules,
+        id: &InstanceId,
+        identity: &Identity,
+        former: Option<&InstanceId>,
+    ) -> Rules {
         let is_at = |place: &Place| {
             place.account == identity.account() && place.region == identity.region()
         };

@@ -26,7 +26,7 @@ use crate::record::{Stowed, created, notify, state_of, update};
 /// Operations created in one transaction.
 const PAGE: usize = 25;
 /// From this many operations in one pool on, they look at their targets less often.
-const CROWD: usize = 10;
+pub(super) const CROWD: usize = 10;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Crew {
@@ -63,6 +63,8 @@ pub(crate) enum Subject {
     Deployed(Version),
     /// The sources that were once deployed, with these values.
     Restored { version: Version, values: Values },
+    /// A work tree's sources, with these values.
+    Offered { version: Version, values: Values },
 }
 
 /// Where the instances of [`Subject::Wanted`] come from.
@@ -315,7 +317,7 @@ async fn order(
 ) -> Result<std::result::Result<Order, String>> {
     let version = match &assignment.subject {
         Subject::Deployed(version) => version.clone(),
-        Subject::Restored { version, values } => {
+        Subject::Restored { version, values } | Subject::Offered { version, values } => {
             let desired =
                 Desired { values: values.clone(), ..version.desired.load(cx.platform).await? };
             let desired =

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use stackhook_domain::digest::{Digest, Hasher};
-use stackhook_domain::ids::{InstanceId, Repo, Sha};
+use stackhook_domain::ids::{Identity, InstanceId, Repo, Sha};
 use stackhook_domain::reference::{Reference, Supplied, Values};
 use stackhook_domain::workspace::{Instance, Workspace};
 
@@ -95,16 +95,19 @@ pub(super) fn missing(values: &Values) -> Option<String> {
 ///
 /// An output counts by where its stack lives, so renaming an entry deploys nothing.
 pub(super) fn digest(workspace: &Workspace, instance: &Instance, values: &Values) -> Digest {
-    digest_of(workspace, instance.source, values)
+    digest_at(instance.source, values, |id| Some(&workspace.get(id)?.identity))
 }
 
-/// The input digest for sources that need not be the workspace's.
-pub(super) fn digest_of(workspace: &Workspace, source: Digest, values: &Values) -> Digest {
+/// The input digest for sources that need not be a workspace's. `place` says where an upstream is.
+pub(super) fn digest_at<'a>(
+    source: Digest,
+    values: &Values,
+    place: impl Fn(&InstanceId) -> Option<&'a Identity>,
+) -> Digest {
     let mut outputs = Vec::new();
     for (reference, supplied) in &values.0 {
         if let Reference::Output { instance, key } = reference {
-            let upstream =
-                workspace.get(instance).map_or("", |upstream| upstream.identity.as_str());
+            let upstream = place(instance).map_or("", Identity::as_str);
             let (certainty, value) = match supplied {
                 Supplied::Known(value) => ("known", value.as_str()),
                 Supplied::MayChange(value) => ("may change", value.as_str()),

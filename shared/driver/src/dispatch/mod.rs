@@ -28,6 +28,7 @@ mod slots;
 mod statuses;
 pub(crate) mod unlock;
 mod watch;
+pub mod work_tree;
 
 use std::sync::Arc;
 

@@ -82,6 +82,11 @@ pub(super) fn charge(laws: &[Law], order: &Order, own: Option<&Workspace>) -> Op
 }
 
 impl Law {
+    /// The policies of `book`, where no branch has published any.
+    pub(super) async fn new(platform: &Platform, repo: &Repo, book: Book) -> Result<Self> {
+        Ok(Self { stowed: Stowed::new(platform, &book, |d| names::book(repo, d)).await?, book })
+    }
+
     /// `None` if the repository has no policies on plans.
     pub(crate) async fn of(platform: &Platform, repo: &Repo) -> Result<Option<Self>> {
         let published = Snapshot::<Published>::read(platform, names::policies(repo)).await?;

@@ -1,4 +1,4 @@
-//! The plans of a rollback that someone has yet to confirm. Making them changes nothing.
+//! The plans of a rollback or a work tree that someone has yet to confirm. They change nothing.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use stackhook_domain::ids::Identity;
 use stackhook_domain::plan::Plan;
 use stackhook_domain::reference::Values;
+use stackhook_domain::report::Stage;
 
 use super::Dispatcher;
 use super::context::{Context, Timers};
@@ -15,20 +16,27 @@ use super::crew::{Assignment, Crew, Subject};
 use crate::error::Result;
 use crate::instance::Version;
 use crate::names::RunId;
-use crate::operation::{Ending, Task};
+use crate::operation::{Ending, Signal, Task};
 use crate::ports::engine::{Opaque, Purpose};
 use crate::record::{Leased, Next, Record, Stepper};
 
 const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
+const STOPPED: &str = "Its plan was stopped.";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Preview {
     pub drafts: BTreeMap<Identity, Draft>,
     crew: Crew,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    cancelled: bool,
     failures: u32,
 }
 
-/// One instance, as a rollback would leave it.
+/// Nobody waits for the plans any more.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Cancel;
+
+/// One instance, as a rollback or a work tree would leave it.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Draft {
     pub branch: String,
@@ -38,22 +46,34 @@ pub(crate) struct Draft {
     pub memo: Option<Opaque>,
     /// `None` until it is made.
     pub plan: Option<std::result::Result<Plan, String>>,
+    /// Whether it is a work tree's, which no policy has judged yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub offered: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub upstream_pending: bool,
 }
 
 impl Preview {
     pub(crate) fn new(drafts: BTreeMap<Identity, Draft>) -> Self {
-        Self { drafts, crew: Crew::default(), failures: 0 }
+        Self { drafts, crew: Crew::default(), cancelled: false, failures: 0 }
+    }
+
+    /// Where a plan that is not made yet stands.
+    pub(crate) fn stage(&self, identity: &Identity) -> Stage {
+        self.crew.stage(identity)
     }
 }
 
 impl Record for Preview {
-    type Notice = ();
+    type Notice = Cancel;
 
     fn blank() -> Option<Self> {
         None
     }
 
-    fn absorb(&mut self, (): ()) {}
+    fn absorb(&mut self, Cancel: Cancel) {
+        self.cancelled = true;
+    }
 }
 
 pub(super) struct Run<'a>(Context<'a>);
@@ -75,14 +95,22 @@ impl Stepper for Run<'_> {
     type Record = Preview;
 
     async fn pass(&self, record: &mut Leased<Preview>) -> Result<Next> {
-        let (cx, Preview { drafts, crew, .. }) = (&self.0, &mut record.state);
+        let (cx, Preview { drafts, crew, cancelled, .. }) = (&self.0, &mut record.state);
         for (identity, ending) in crew.collect(cx).await? {
             let plan = match ending {
                 Ending::Planned(plan) => Ok(plan),
                 Ending::Failed { cause, .. } => Err(cause),
-                _ => Err("Its plan was stopped.".to_owned()),
+                _ => Err(STOPPED.to_owned()),
             };
             drafts.entry(identity).and_modify(|draft| draft.plan = Some(plan));
+        }
+        for (identity, draft) in drafts.iter_mut().filter(|(_, draft)| draft.plan.is_none()) {
+            match crew.has(identity) {
+                true if *cancelled => crew.signal(identity, Signal::Cancel),
+                true => {}
+                false if *cancelled => draft.plan = Some(Err(STOPPED.to_owned())),
+                false => draft.plan = cx.forbids(identity).map(Err),
+            }
         }
         let open = drafts.iter().filter(|(id, draft)| draft.plan.is_none() && !crew.has(id));
         let ready: Vec<_> = open.map(|(identity, draft)| (identity, draft.assignment())).collect();
@@ -106,9 +134,13 @@ impl Draft {
     fn assignment(&self) -> Assignment {
         let (version, values, memo) =
             (self.version.clone(), self.values.clone(), self.memo.clone());
+        let upstream_pending = self.upstream_pending;
         Assignment {
-            task: Task::Read { purpose: Purpose::Plan, memo, upstream_pending: false },
-            subject: Subject::Restored { version, values },
+            task: Task::Read { purpose: Purpose::Plan, memo, upstream_pending },
+            subject: match self.offered {
+                true => Subject::Offered { version, values },
+                false => Subject::Restored { version, values },
+            },
         }
     }
 }

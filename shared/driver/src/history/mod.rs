@@ -43,6 +43,8 @@ pub enum Kind {
     Rollback,
     /// An instance was deployed although nothing in Git changed.
     Redeploy,
+    /// An instance was deployed as someone's work tree has it.
+    WorkTree,
     /// An apply passed a freeze, a window or a hold.
     Emergency,
     /// Applies were stopped.
@@ -72,6 +74,7 @@ impl Kind {
             Self::Heal => "heal",
             Self::Rollback => "rollback",
             Self::Redeploy => "redeploy",
+            Self::WorkTree => "work_tree",
             Self::Emergency => "emergency",
             Self::Freeze => "freeze",
             Self::Thaw => "thaw",

@@ -60,6 +60,9 @@ impl Conclusion {
             (_, Outcome::Surveyed(survey), _) => {
                 (Ending::Surveyed(survey), Observed::Nothing, Vec::new())
             }
+            (_, Outcome::Read(outputs), _) => {
+                (Ending::Read(outputs), Observed::Nothing, Vec::new())
+            }
             (_, Outcome::Stopped, _) => (Ending::Stopped, Observed::Nothing, Vec::new()),
             (_, Outcome::Live(_) | Outcome::Deleted { .. }, None) => {
                 (Ending::failed("the engine ended without a plan"), Observed::Nothing, Vec::new())
@@ -196,6 +199,7 @@ impl Conclusion {
                 | Ending::Held(_)
                 | Ending::Deferred(_)
                 | Ending::Surveyed(_)
+                | Ending::Read(_)
         ) {
             let account = Account {
                 instance: order.version.instance.clone(),

@@ -6,6 +6,7 @@ use stackhook_domain::rules::closed;
 use stackhook_domain::time::Timestamp;
 
 use super::{Ending, Order, Permit};
+use crate::history::Kind;
 use crate::instance::{Claim, Deployment, InstanceRecord, Origin};
 use crate::ports::engine::{Live, Mode};
 
@@ -95,6 +96,7 @@ pub(super) fn begin(record: &mut InstanceRecord, order: &Order, permit: &Permit)
         record.brought_by = permit.trail.request.filter(|_| !permit.terms.pinned);
     }
     record.restored = permit.terms.pinned;
+    record.unpushed = permit.trail.kind == Kind::WorkTree;
     record.own(&permit.owner);
     record.applied = None;
     record.attempt = Some(order.version.clone());

@@ -18,7 +18,7 @@ use stackhook_domain::digest::Digest;
 use stackhook_domain::drift::{Drift, Spared};
 use stackhook_domain::fleet::Survey;
 use stackhook_domain::ids::Identity;
-use stackhook_domain::plan::Plan;
+use stackhook_domain::plan::{Outputs, Plan};
 use stackhook_domain::report::{Gate, Wait};
 use stackhook_domain::risk::Shown;
 use stackhook_domain::rules::{Confirm, Window};
@@ -180,6 +180,7 @@ pub(crate) enum Ending {
     Planned(Plan),
     Checked(Drift),
     Surveyed(Survey),
+    Read(Outputs),
     /// The plan was carried out, and its result observed.
     Applied {
         plan: Plan,

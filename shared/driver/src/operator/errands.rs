@@ -112,6 +112,8 @@ async fn draft(
             values: inputs::restated(&stored, |id, key| outputs.get(id)?.get(key).cloned()),
             memo: record.deployment.as_ref().map(|deployment| deployment.memo.clone()),
             plan: None,
+            offered: false,
+            upstream_pending: false,
         };
         drafts.insert(it.identity.clone(), draft);
     }

@@ -40,6 +40,8 @@ pub enum Purpose {
     CheckDrift,
     /// List targets, or measure a cluster. The job's spec is a probe's. Plan role.
     Survey,
+    /// Read the live instance's outputs, for a caller that has no record of them.
+    ReadOutputs,
 }
 
 /// What a plan or an apply compares the desired instance with.
@@ -164,6 +166,8 @@ pub enum Outcome {
     Checked(Drift),
     /// The answer to a probe.
     Surveyed(Survey),
+    /// The outputs that were read. Empty if the instance is not there.
+    Read(Outputs),
     /// It obeyed [`Directive::Stop`].
     Stopped,
     /// It cannot succeed until someone changes something.

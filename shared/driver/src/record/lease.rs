@@ -25,6 +25,11 @@ const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
 /// After this, the scheduler takes the message that should have woken a record for lost.
 const DELIVERY_TIME: Duration = Duration::from_secs(30);
 
+/// When the record in `item` wants its next step.
+pub(crate) fn next_step(item: &Item) -> Timestamp {
+    item.due.map_or(Timestamp(0), |due| due - DELIVERY_TIME)
+}
+
 /// The state of a stepped record.
 pub(crate) trait Record: Serialize + DeserializeOwned + Send + Sync {
     /// What others can tell it.

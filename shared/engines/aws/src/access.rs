@@ -17,6 +17,7 @@ use crate::artifacts::Artifacts;
 use crate::fault::{Fault, Sorted};
 use crate::installation::{Installation, external_id};
 use crate::target::{CONNECT_TIMEOUT, Target};
+use crate::user::{Reach, User};
 
 /// The most that AWS grants to a role assumed by another role.
 const SESSION_SECONDS: i32 = 3600;
@@ -48,6 +49,8 @@ pub struct Access {
     sts: aws_sdk_sts::Client,
     settings: Settings,
     sessions: Mutex<VecDeque<Session>>,
+    /// If there is one, no role is assumed.
+    user: Option<Reach>,
 }
 
 struct Session {
@@ -69,7 +72,19 @@ impl Access {
             .timeout_config(timeouts.build());
         config.set_http_client(own.http_client().or_else(shared_connections));
         let own = config.build();
-        Self { sts: aws_sdk_sts::Client::new(&own), own, settings, sessions: Mutex::default() }
+        let (sts, sessions) = (aws_sdk_sts::Client::new(&own), Mutex::default());
+        Self { sts, own, settings, sessions, user: None }
+    }
+
+    /// Makes no call. `own` holds the credentials and region of `user`.
+    pub fn as_user(own: &SdkConfig, user: User) -> Self {
+        let settings = Settings {
+            role: String::new(),
+            bucket: user.bucket.as_ref().map(|bucket| bucket.name.clone()).unwrap_or_default(),
+            template_hosts: user.template_hosts.clone(),
+            grants: Grants::default(),
+        };
+        Self { user: Some(Reach::new(user)), ..Self::new(own, settings) }
     }
 
     /// What the operator has set.
@@ -89,7 +104,9 @@ impl Access {
 
     /// The account and region of `job`, under its session.
     pub async fn target(&self, job: &Job<'_>) -> Result<Arc<Target>, Fault> {
-        if let Some(target) = self.known(job) {
+        if let Some(user) = &self.user {
+            return user.target(&self.own, job.identity);
+        } else if let Some(target) = self.known(job) {
             return Ok(target);
         }
         let credentials = self.credentials(job).await?;
@@ -159,7 +176,9 @@ impl Access {
     /// A bucket in the account and region of `job`, as Lambda and CodeDeploy need it for code.
     pub async fn artifacts(&self, job: &Job<'_>) -> Result<Artifacts, Fault> {
         let target = self.target(job).await?;
-        if self.is_at_home(job) && target.region() == self.home_region() {
+        if let Some(user) = &self.user {
+            return user.artifacts(target);
+        } else if self.is_at_home(job) && target.region() == self.home_region() {
             return Ok(Artifacts::new(target, self.settings.bucket.clone()));
         }
         let installation = self.installation()?;
@@ -171,7 +190,9 @@ impl Access {
     /// A bucket for what may come from any region, such as templates. It spares the installation's
     /// account a bucket in each.
     pub async fn documents(&self, job: &Job<'_>) -> Result<Artifacts, Fault> {
-        if !self.is_at_home(job) {
+        if let Some(user) = &self.user {
+            return Ok(user.documents(self.target(job).await?));
+        } else if !self.is_at_home(job) {
             return self.artifacts(job).await;
         }
         let home = self.target(job).await?.in_region(self.home_region());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::fault::{Fault, Sorted};
 use crate::target::Target;
+use crate::user::no_bucket;
 
 /// A part of the bucket. They are apart so that a plan can never write what an apply reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,7 @@ impl Area {
 /// A bucket's name can be foreseen, so every call insists that the target's account owns it.
 pub struct Artifacts {
     owner: Arc<Target>,
+    /// Empty for a user who has named none.
     bucket: String,
     if_missing: Option<String>,
 }
@@ -55,6 +57,9 @@ impl Artifacts {
 
     /// Whether the object `key` is there.
     pub async fn has(&self, key: &str) -> Result<bool, Fault> {
+        if self.bucket.is_empty() {
+            return Ok(false);
+        }
         let head = self.owner.s3().head_object().bucket(&self.bucket).key(key);
         match head.expected_bucket_owner(self.owner.account()).send().await {
             Ok(_) => Ok(true),
@@ -71,6 +76,9 @@ impl Artifacts {
 
     /// Stores `content` as `key`.
     pub async fn put(&self, key: &str, content: Vec<u8>) -> Result<(), Fault> {
+        if self.bucket.is_empty() {
+            return Err(no_bucket());
+        }
         let put = self.owner.s3().put_object().bucket(&self.bucket).key(key).body(content.into());
         let answer = put.expected_bucket_owner(self.owner.account()).send().await;
         match (answer.sorted(&format!("PutObject on s3://{}/{key}", self.bucket)), &self.if_missing)

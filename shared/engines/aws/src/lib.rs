@@ -10,6 +10,7 @@ mod monitor;
 mod outside;
 pub mod suspect;
 mod target;
+mod user;
 
 pub use access::{Access, Settings};
 pub use artifacts::{Area, Artifacts};
@@ -18,3 +19,4 @@ pub use mask::Masker;
 pub use monitor::Health;
 pub use outside::{Outside, Versions};
 pub use target::Target;
+pub use user::{User, UserBucket};

@@ -30,7 +30,7 @@ impl Target {
         Self::with(place.account(), config.build())
     }
 
-    fn with(account: &str, config: SdkConfig) -> Self {
+    pub(crate) fn with(account: &str, config: SdkConfig) -> Self {
         Self {
             account: account.to_owned(),
             config,

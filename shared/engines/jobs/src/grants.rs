@@ -24,10 +24,13 @@ impl Operation<'_> {
         }
     }
 
-    /// New sessions, which last an hour.
-    pub(crate) async fn grant(&self) -> Result<Grant, Fault> {
+    /// New sessions, which last an hour. A job on a user's machine needs none.
+    pub(crate) async fn grant(&self) -> Result<Option<Grant>, Fault> {
+        if self.jobs.bucket.is_local() {
+            return Ok(None);
+        }
         let (target, store) = futures::try_join!(self.target_keys(), self.store_keys())?;
-        Ok(Grant { target, store })
+        Ok(Some(Grant { target, store }))
     }
 
     fn bucket_arn(&self) -> String {

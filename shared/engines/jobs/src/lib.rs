@@ -21,6 +21,7 @@ use stackhook_aws::Access;
 use stackhook_domain::model::Model;
 use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::engine::{Directive, Engine, Job, Opaque, Retry, Step};
+use stackhook_driver::ports::store::Objects;
 
 use bucket::Bucket;
 use codebuild::CodeBuild;
@@ -64,6 +65,18 @@ impl Jobs {
     /// Jobs that run wherever `launcher` starts them.
     pub fn new(access: Arc<Access>, settings: Settings, launcher: Box<dyn Launcher>) -> Arc<Self> {
         let (bucket, last_built) = (Bucket::new(&access), Default::default());
+        Arc::new(Self { access, settings, bucket, launcher, last_built })
+    }
+
+    /// Jobs on a user's machine, which keep the user's credentials and share `objects`.
+    pub fn local(
+        access: Arc<Access>,
+        objects: Arc<dyn Objects>,
+        launcher: Box<dyn Launcher>,
+    ) -> Arc<Self> {
+        let (project, store_role, program, last_built) = Default::default();
+        let settings = Settings { lane: "apply", project, store_role, program };
+        let bucket = Bucket::local(&access, objects);
         Arc::new(Self { access, settings, bucket, launcher, last_built })
     }
 

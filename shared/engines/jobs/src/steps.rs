@@ -9,7 +9,7 @@ use stackhook_domain::report::{log_link, with_log};
 use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::engine::{self, Directive, Job, Live, Opaque, Outcome, Retry, Step};
 use stackhook_order::layout::Mailbox;
-use stackhook_order::{BUILD, Document, Ending, Purpose, Report, Spec, Verdict};
+use stackhook_order::{BUILD, Document, Ending, Grant, Purpose, Report, Spec, Verdict};
 
 use crate::holder::Before;
 use crate::launcher::{Launch, Run, Status};
@@ -51,6 +51,7 @@ impl Jobs {
             engine::Purpose::Delete => Purpose::Delete,
             engine::Purpose::CheckDrift => Purpose::CheckDrift,
             engine::Purpose::Survey => Purpose::Survey,
+            engine::Purpose::ReadOutputs => Purpose::ReadOutputs,
         };
         let operation = Operation { jobs: self, job, purpose, mailbox: self.mailbox(job.token) };
         let stepped = match (state.map(State::decode).transpose(), directive) {
@@ -94,8 +95,14 @@ impl Operation<'_> {
         self.job.memo.map(Memo::decode).transpose().map_err(Fault::permanent)
     }
 
-    fn log_link(&self) -> String {
-        log_link(self.jobs.bucket.name(), self.jobs.access.home_region(), self.job.log)
+    /// On a user's machine, the command says where the log is.
+    fn log_link(&self) -> Option<String> {
+        let (bucket, region) = (&self.jobs.bucket, self.jobs.access.home_region());
+        (!bucket.is_local()).then(|| log_link(bucket.name(), region, self.job.log))
+    }
+
+    fn failed_with_log(&self, cause: String) -> Step {
+        failed(self.log_link().map(|link| with_log(&cause, &link)).unwrap_or(cause))
     }
 
     fn spec(&self) -> Result<Spec, Fault> {
@@ -143,12 +150,14 @@ impl Operation<'_> {
             versions,
             warnings,
         };
-        futures::try_join!(
-            self.hold(&run.id, since, vanished),
-            self.send_sealed(&run, self.mailbox.grant(), &grant)
-        )?;
+        futures::try_join!(self.hold(&run.id, since, vanished), self.send_grant(&run, grant))?;
         self.send_sealed(&run, self.mailbox.order(), &order).await?;
         Ok(Step::Act(State::Following(following).encode()))
+    }
+
+    async fn send_grant(&self, to: &Run, grant: Option<Grant>) -> Result<(), Fault> {
+        let Some(grant) = grant else { return Ok(()) };
+        self.send_sealed(to, self.mailbox.grant(), &grant).await
     }
 
     async fn send_sealed(
@@ -197,7 +206,7 @@ impl Operation<'_> {
                 if directive == Directive::Prepare && !self.is_build() =>
             {
                 plan.warnings.splice(..0, state.warnings.clone());
-                plan.log = Some(self.log_link());
+                plan.log = self.log_link();
                 let next =
                     if self.purpose.writes() { State::Following(state) } else { State::Planned };
                 return Ok(Step::Planned { state: next.encode(), plan });
@@ -227,7 +236,7 @@ impl Operation<'_> {
         }
         if now().since(state.granted) > RENEW_AFTER {
             state.granted = now();
-            self.send_sealed(run, self.mailbox.grant(), &self.grant().await?).await?;
+            self.send_grant(run, self.grant().await?).await?;
             return Ok(Step::Act(State::Following(state).encode()));
         }
         // Acting makes the driver's waits short again.
@@ -235,7 +244,12 @@ impl Operation<'_> {
             return Ok(Step::Act(State::Following(state).encode()));
         }
         let queued = (run.status == Status::Queued).then(|| "queued in CodeBuild".to_owned());
-        let after = if running { WHILE_RUNNING } else { WHILE_STARTING };
+        let after = match running {
+            // There a look costs no call, and itself waits for the job.
+            _ if self.jobs.bucket.is_local() => Duration::ZERO,
+            true => WHILE_RUNNING,
+            false => WHILE_STARTING,
+        };
         Ok(Step::Wait { state: State::Following(state).encode(), after, note: note.or(queued) })
     }
 
@@ -245,7 +259,7 @@ impl Operation<'_> {
         }
         cause += "\nThe instance may be partly changed. Apply it again: the next job clears this \
                   one's state lock, and goes on from the saved state.";
-        failed(with_log(&cause, &self.log_link()))
+        self.failed_with_log(cause)
     }
 
     /// A job that only reads may have run a request's code, so its word never counts as an apply.
@@ -254,7 +268,7 @@ impl Operation<'_> {
         Step::Ended(match (ending, self.purpose) {
             (Ending::Failed(mut cause), _) => {
                 cause.truncate(cause.floor_char_boundary(LONGEST_CAUSE));
-                return failed(with_log(&cause, &self.log_link()));
+                return self.failed_with_log(cause);
             }
             (Ending::Applied(_), _) if self.is_build() => Outcome::Live(Live::default()),
             (Ending::Applied(applied), Purpose::Apply) => Outcome::Live(Live {
@@ -263,6 +277,7 @@ impl Operation<'_> {
                 warnings: applied.warnings,
                 ..Live::default()
             }),
+            (Ending::Applied(read), Purpose::ReadOutputs) => Outcome::Read(read.outputs),
             (Ending::Applied(applied), Purpose::Delete) => {
                 Outcome::Deleted { log: applied.warnings }
             }

@@ -24,6 +24,8 @@ pub enum Purpose {
     CheckDrift,
     /// Measure what the target's cluster has free. The order has no settings and no sources.
     Survey,
+    /// Read the live instance's outputs. They are reported as an apply's.
+    ReadOutputs,
 }
 
 impl Purpose {

@@ -3,6 +3,7 @@
 mod adopt;
 mod aws_standin;
 mod bad_input;
+mod call_counts;
 mod check_cloudformation;
 mod cloudformation;
 mod ec2;

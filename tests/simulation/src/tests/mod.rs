@@ -14,6 +14,7 @@ mod rules;
 mod seeds;
 mod shapes;
 mod waves;
+mod work_trees;
 
 use crate::{ADA, BOB, CLEO, READER, Simulation};
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::deployed;
 use super::history::eventful;
+use super::work_trees::tinkered;
 use crate::{Detail, play};
 
 /// What a sample shows: its kind, and a field or a word with the field that holds it.
@@ -66,14 +67,17 @@ fn split(kind: &str, field: &str, value: &Value, samples: &mut Vec<Sample>) {
     }
 }
 
-/// All that two scripted days and the first `seeds` stories store and send.
+/// All that the scripted days and the first `seeds` stories store and send.
 fn samples(seeds: u64) -> impl Iterator<Item = Sample> {
     let stories = (0..seeds).flat_map(|seed| play(seed, Detail::Calls).stored);
     let mut console = deployed();
     console.world.state().audit.stored = Some(Vec::new());
     console.press_everything();
-    eventful().stored().into_iter().chain(console.stored()).chain(stories).flat_map(
-        |(name, json)| {
+    [eventful(), console, tinkered()]
+        .into_iter()
+        .flat_map(|day| day.stored())
+        .chain(stories)
+        .flat_map(|(name, json)| {
             let mut samples = Vec::new();
             if let Some(kind) = kind(&name) {
                 let value = json.parse().expect("the driver stores JSON");
@@ -81,8 +85,7 @@ fn samples(seeds: u64) -> impl Iterator<Item = Sample> {
                 split(kind, "", &value, &mut samples);
             }
             samples
-        },
-    )
+        })
 }
 
 /// The kind of what is stored under a partition key or an object's name. `None` if it is users'

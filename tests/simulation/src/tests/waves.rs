@@ -195,5 +195,3 @@ fn a_selector_that_matches_nothing_deletes_nothing_by_itself() {
     world.ask(BOB, request, "stackhook apply app@a");
     assert_deployed(&world, "a");
 }
-
-

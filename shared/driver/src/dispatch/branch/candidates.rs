@@ -318,6 +318,10 @@ impl Branch {
             first,
             ..Entry::new(id.clone(), &basis.commit, now, basis.charter.rules_for(id))
         };
+        if self.entries.get(identity).is_some_and(|entry| entry.pin.is_some()) {
+            // A work tree made it, and what that left is live no more.
+            self.entries.remove(identity);
+        }
         self.entries.entry(identity.clone()).or_insert_with(fresh).state = State::Undecided;
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use stackhook_domain::digest::Digest;
-use stackhook_domain::ids::Identity;
+use stackhook_domain::ids::{Identity, InstanceId};
 use stackhook_domain::report::{Gate, Stage, Wait};
 use stackhook_domain::rules::Removed;
 use stackhook_domain::workspace::{Instance, Workspace};
@@ -47,6 +47,7 @@ impl Run<'_> {
     pub(super) async fn advance(&self, state: &mut Branch, timers: &mut Timers) -> Result<()> {
         let mut keeper = Gatekeeper::default();
         loop {
+            let parcels = self.ready_parcels(state).await?;
             let undecided = (state.entries.values()).any(|e| {
                 state.may_start(e) && !matches!(e.state, State::Running | State::Resting(_))
             });
@@ -73,9 +74,14 @@ impl Run<'_> {
                 workspace,
                 commits: std::slice::from_ref(&basis.commit),
             });
-            let ready = ready.into_iter().map(|(_, ready)| ready).collect();
+            let parcels = parcels.iter().map(|(identity, assignment)| (identity, assignment));
+            let ready = ready.into_iter().map(|(_, ready)| ready).chain(parcels).collect();
             let mut all_started = true;
             for (identity, started) in state.crew.assign(&self.cx, origin, ready).await? {
+                if state.start_parcel(&identity, started.as_ref().err()) {
+                    all_started &= started.is_ok();
+                    continue;
+                }
                 let Some(entry) = state.entries.get_mut(&identity) else { continue };
                 entry.state = State::Running;
                 if let Err(cause) = started {
@@ -126,6 +132,8 @@ impl Run<'_> {
             let entries = free.iter().filter_map(|identity| state.entries.get(identity));
             let successors = entries.filter_map(|entry| setting.workspace.get(&entry.instance));
             let others = upstreams.chain(successors).map(|other| &other.identity);
+            let pins = free.iter().filter_map(|identity| state.entries.get(identity)?.pin.as_ref());
+            let others = others.chain(pins.flat_map(|pin| pin.upstreams.values()));
             let read = others.chain(&free).cloned().collect();
             let records = Instances::read(self.cx.platform, read).await?;
             for identity in free {
@@ -238,9 +246,13 @@ impl Run<'_> {
         let again = deployed.filter(|it| entry.intent.redeploy && it.source == instance.source);
         let stored = entry.pin.as_ref().map(|pin| &pin.version).or(again);
         let commit = stored.map_or(&entry.change.commit, |version| &version.commit);
+        let place = |id: &InstanceId| match &entry.pin {
+            Some(pin) => pin.upstream(workspace, id),
+            None => Some(&workspace.get(id)?.identity),
+        };
         let values = match &entry.pin {
             Some(pin) => inputs::restated(&pin.values, |id, key| {
-                records.get(&workspace.get(id)?.identity).output(key).cloned()
+                records.get(place(id)?).output(key).cloned()
             }),
             None => inputs::values(workspace, instance, commit, None, output),
         };
@@ -248,7 +260,7 @@ impl Run<'_> {
             return Need::Rest(Stage::Failed(cause));
         }
         let source = stored.map_or(instance.source, |version| version.source);
-        let input = inputs::digest_of(workspace, source, &values);
+        let input = inputs::digest_at(source, &values, place);
         let ours = record.is_owned_by(self.cx.repo(), &self.name);
         if ours && record.applied == Some(input) && record.is_at_rest() && !entry.intent.redeploy {
             return Need::Nothing;

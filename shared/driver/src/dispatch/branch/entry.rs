@@ -282,6 +282,7 @@ impl Branch {
             entry.state = State::Undecided;
         }
         if superseded {
+            self.overtake_parcel(identity);
             self.crew.signal(identity, Signal::Supersede);
         }
     }

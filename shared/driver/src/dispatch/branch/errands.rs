@@ -279,6 +279,7 @@ impl Branch {
                 // A later commit has found it live.
                 None => Stage::Applied,
                 Some(entry) => match entry.pin.as_ref().filter(|_| entry.rests_on_pin()) {
+                    Some(pin) if pin.is_work_tree() => Stage::WorkTree(pin.version.commit.clone()),
                     Some(pin) => Stage::Pinned(pin.version.commit.clone()),
                     None => self.row(identity, entry).stage,
                 },
@@ -292,7 +293,7 @@ impl Branch {
         Some(stages)
     }
 
-    fn give_receipt(&mut self, ticket: u64, receipt: Receipt) {
+    pub(super) fn give_receipt(&mut self, ticket: u64, receipt: Receipt) {
         self.receipts.push_back((ticket, receipt));
         self.receipts.drain(..self.receipts.len().saturating_sub(RECEIPTS_KEPT));
     }

@@ -208,7 +208,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn bring_in(
+    pub(super) async fn bring_in(
         &self,
         state: &mut Branch,
         workspace: &Workspace,

@@ -13,8 +13,10 @@ mod merges;
 mod page;
 mod pins;
 mod publish;
+mod shipments;
 mod trail;
 mod turns;
+mod vetting;
 mod waiving;
 mod waves;
 
@@ -38,6 +40,8 @@ pub(crate) use self::errands::{Errand, Work};
 use self::merges::Audience;
 pub(super) use self::merges::Handover;
 pub(crate) use self::pins::Restoration;
+pub(crate) use self::shipments::{Parcel, Shipment};
+pub(crate) use self::vetting::vet;
 use super::Dispatcher;
 use super::board::Board;
 use super::charter::Charter;
@@ -138,6 +142,20 @@ pub(crate) struct Branch {
     /// not read every record.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub breaches: BTreeMap<Identity, Standing>,
+    /// Applies from work trees that have yet to be vetted, and those that are under way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    offers: Vec<Stowed<Shipment>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    shipments: Vec<Shipment>,
+    /// The tickets of those that are to be stopped.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    recalls: BTreeSet<u64>,
+    /// Instances that such an apply may have changed without leaving them live.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    disturbed: BTreeSet<Identity>,
+    /// Whether one has set or ended a pin that the head's status does not tell of yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pins_moved: bool,
     failures: u32,
 }
 
@@ -203,6 +221,9 @@ pub(crate) enum Notice {
     Errand(Stowed<Errand>),
     /// List the targets again.
     Relist,
+    Shipment(Stowed<Shipment>),
+    /// Stop the shipment with this ticket.
+    Recall(u64),
 }
 
 impl Record for Branch {
@@ -230,6 +251,8 @@ impl Record for Branch {
             Notice::Merged(handover) => self.arrivals.push(handover),
             Notice::Instruction(instruction) => self.instructions.push(instruction),
             Notice::Errand(errand) => self.errands.push(errand),
+            Notice::Shipment(shipment) => self.offers.push(shipment),
+            Notice::Recall(ticket) => _ = self.recalls.insert(ticket),
             Notice::Comment { issue } if self.issue.id == Some(issue) => self.listener.due = true,
             Notice::Comment { .. } => return,
             Notice::Relist => {
@@ -271,6 +294,12 @@ impl Stepper for Run<'_> {
                 let breach =
                     policy::breach(&plan.rulings).filter(|_| plan.effect != Effect::Delete);
                 state.note_breach(&identity, breach);
+            }
+            if state.is_shipping(&identity) {
+                state.conclude_parcel(&identity, ending, cx.now());
+                continue;
+            }
+            if let Ending::Applied { .. } = ending {
                 state.halt_after(&identity, cx.now());
             }
             state.conclude(&identity, ending);
@@ -282,6 +311,8 @@ impl Stepper for Run<'_> {
         self.recheck(state, &mut timers).await?;
         self.undo_unhealthy(state, &mut timers).await?;
         self.run_errands(state, &mut timers).await?;
+        self.take_shipments(state).await?;
+        self.undo_parcels(state, &mut timers).await?;
         self.resume_deferred(state).await?;
         self.advance(state, &mut timers).await?;
         if self.obey(state).await? {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
-use stackhook_domain::ids::Identity;
+use stackhook_domain::ids::{Identity, InstanceId};
 use stackhook_domain::reference::Values;
 use stackhook_domain::report::Stage;
 use stackhook_domain::risk::Shown;
@@ -12,6 +12,7 @@ use stackhook_domain::time::Timestamp;
 use stackhook_domain::workspace::{Instance, Workspace};
 
 use super::entry::{Cause, Entry, Intent, State};
+use super::shipments::Parcel;
 use super::{Branch, Run};
 use crate::dispatch::charter::Charter;
 use crate::dispatch::context::Timers;
@@ -19,11 +20,16 @@ use crate::error::Result;
 use crate::history::{Kind, Trail};
 use crate::instance::{InstanceRecord, Instances, Version};
 
+const NOT_LIVE: &str = "The branch's change was not live yet.";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Pin {
     pub version: Version,
     /// The version's own values. Outputs are read anew at each apply.
     pub(super) values: Values,
+    /// Where a work tree's upstreams live. The branch may know them by other names, or not at all.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) upstreams: BTreeMap<InstanceId, Identity>,
     /// The branch's source digest that it stands in for.
     over: Digest,
     /// Why that source never was live, if it was not. The branch's status then keeps failing.
@@ -47,6 +53,10 @@ impl Pin {
     pub(super) fn stage(&self) -> Stage {
         let commit = &self.version.commit;
         match &self.failure {
+            None if self.is_work_tree() => Stage::WorkTree(commit.clone()),
+            Some(cause) if self.is_work_tree() => Stage::Failed(format!(
+                "Applied from a work tree, and pinned there until a commit changes it. {cause}"
+            )),
             None => Stage::Pinned(commit.clone()),
             Some(cause) => Stage::Failed(format!(
                 "Rolled back to {}, and pinned there until a commit changes it. {cause}",
@@ -55,9 +65,33 @@ impl Pin {
         }
     }
 
+    pub(crate) fn is_work_tree(&self) -> bool {
+        self.trail.kind == Kind::WorkTree
+    }
+
+    /// Whether the branch's change was taken back or never was live, and so must go no further.
+    pub(super) fn withdraws(&self) -> bool {
+        !self.is_work_tree() || self.failure.is_some()
+    }
+
+    /// Where the upstream lives that its values call `id`.
+    pub(super) fn upstream<'a>(
+        &'a self,
+        workspace: &'a Workspace,
+        id: &InstanceId,
+    ) -> Option<&'a Identity> {
+        self.upstreams.get(id).or_else(|| Some(&workspace.get(id)?.identity))
+    }
+
     /// Whether it is what the branch says anyway.
     pub(super) fn is_moot(&self) -> bool {
         self.version.source == self.over
+    }
+}
+
+impl Entry {
+    pub(super) fn is_withdrawn(&self) -> bool {
+        self.pin.as_ref().is_some_and(|pin| pin.withdraws())
     }
 }
 
@@ -77,11 +111,12 @@ impl Run<'_> {
             Some((Some(pin), _)) => pin.failure.clone(),
             _ if live == Some(instance.source) => None,
             Some((None, Some(cause))) => Some(cause.to_owned()),
-            _ => Some("The branch's change was not live yet.".to_owned()),
+            _ => Some(NOT_LIVE.to_owned()),
         };
         Ok(Pin {
             version: version.renamed(&instance.id),
             values: version.desired.load(self.cx.platform).await?.values,
+            upstreams: BTreeMap::new(),
             over: instance.source,
             failure,
             settled: false,
@@ -158,9 +193,39 @@ impl Branch {
         restored
     }
 
+    /// Keeps what a work tree has just put in place.
+    pub(super) fn pin_parcel(
+        &mut self,
+        identity: &Identity,
+        parcel: Parcel,
+        trail: Trail,
+        now: Timestamp,
+    ) {
+        let Some(basis) = &self.basis else { return };
+        let Parcel { version, values, upstreams, over, replaces, .. } = parcel;
+        let (id, known) = (version.instance.clone(), self.entries.get(identity));
+        let failure = known.filter(|_| over.is_some()).and_then(|entry| match &entry.pin {
+            Some(pin) => pin.failure.clone(),
+            None if replaces == over => None,
+            None => Some(entry.failure().unwrap_or(NOT_LIVE).to_owned()),
+        });
+        let is_decided = known.is_none() || over.is_none();
+        let over = over.unwrap_or_else(|| Digest::of("absent"));
+        let pin =
+            Pin { version, values, upstreams, over, failure, settled: true, trail, since: now };
+        let fresh = || Entry::new(id.clone(), &basis.commit, now, basis.charter.rules_for(&id));
+        let entry = self.entries.entry(identity.clone()).or_insert_with(fresh);
+        (entry.pin, entry.last, entry.intent) = (Some(Box::new(pin)), None, Intent::default());
+        entry.set_plan(None);
+        let stage = entry.arrive();
+        // An entry that was waiting may have had news of an upstream meanwhile.
+        entry.state = if is_decided { State::Resting(stage) } else { State::Undecided };
+        self.pins_moved = true;
+    }
+
     /// A change that was rolled back on one target does not go on to those after it.
     pub(super) fn rolled_back_earlier(&self, charter: &Charter) -> BTreeMap<&Identity, Stage> {
-        let pinned: Vec<_> = self.entries.values().filter(|entry| entry.pin.is_some()).collect();
+        let pinned: Vec<_> = self.entries.values().filter(|entry| entry.is_withdrawn()).collect();
         let stage = |entry: &Entry| {
             let same = pinned.iter().filter(|it| it.instance.stack() == entry.instance.stack());
             let is_earlier = |target| charter.before(entry.instance.target()).contains(target);

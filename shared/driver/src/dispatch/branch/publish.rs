@@ -28,6 +28,8 @@ impl Run<'_> {
     /// the record must not forget.
     pub(super) fn prepare_reports(&self, state: &mut Branch) -> bool {
         self.report_errands(state);
+        state.report_shipments();
+        let pins_moved = std::mem::take(&mut state.pins_moved);
         state.record_results();
         if let Some(head) = &state.uncharted {
             state.statuses.open(head);
@@ -43,7 +45,8 @@ impl Run<'_> {
                 }
                 // What the status sums up has been forgotten since.
                 None if state.entries.values().all(Entry::is_live)
-                    && state.statuses.has_succeeded(&head) =>
+                    && state.statuses.has_succeeded(&head)
+                    && !pins_moved =>
                 {
                     None
                 }

@@ -51,7 +51,8 @@ impl Branch {
                         .or_else(|| withdrawn.get(identity).cloned())
                         .or_else(|| turns.blocking(entry))
                 };
-                let busy = self.crew.has(identity).then(|| self.crew.stage(identity));
+                let busy = self.crew.has(identity) || self.is_awaited(identity);
+                let busy = busy.then(|| self.crew.stage(identity));
                 (identity.clone(), busy.or(blocked))
             };
             let mut changed = false;

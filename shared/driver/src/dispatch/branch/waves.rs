@@ -52,7 +52,7 @@ impl Branch {
             } else if entry.removal_gate().is_some() && entry.first.is_empty() {
                 turns.vanished.add(wave, id, progress());
             }
-            if entry.pin.is_some() {
+            if entry.is_withdrawn() {
                 turns.rolled_back.add(wave, id, Progress::Stopped(id.label().to_owned()));
             }
         }

@@ -271,8 +271,9 @@ impl Entry {
             plan.warnings.push(note.into());
         }
         if question.pinned && self.cause == Cause::Changed {
-            let note = "It is pinned by a rollback. Merging ends the pin, and so also brings back \
-                        what was rolled back, unless this request reverts that.";
+            let note = "It is pinned by a rollback or by an apply from a work tree. Merging ends the \
+                        pin, and so also brings back what that replaced, unless this request \
+                        changes it.";
             plan.warnings.push(note.into());
         }
         if self.cause == Cause::TakenBack {

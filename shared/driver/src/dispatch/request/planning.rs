@@ -70,7 +70,7 @@ impl Run<'_> {
                     .chain(successor(workspace, identity, entry))
             });
             let records = Instances::read(self.cx.platform, read.cloned().collect()).await?;
-            let pinned = &match open.iter().any(|(identity, _)| records.get(identity).restored) {
+            let pinned = &match open.iter().any(|(id, _)| records.get(id).may_be_pinned()) {
                 true => branch::pinned(&self.cx, &view.branch).await?,
                 false => BTreeSet::new(),
             };

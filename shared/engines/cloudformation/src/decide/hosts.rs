@@ -32,6 +32,7 @@ pub(crate) fn admit<'a>(address: &'a str, allowed: &[String]) -> Result<Address<
     }
     Err(format!(
         "Templates may not come from {place}. Keep the template in the repository, or ask \
-         stackhook's operator to add {place} to the installation's template hosts."
+         stackhook's operator to add {place} to the installation's template hosts. With no \
+         installation, pass --template-host."
     ))
 }

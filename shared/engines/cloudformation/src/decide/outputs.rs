@@ -164,6 +164,14 @@ impl SecretOutputs {
         }
     }
 
+    /// Those of `stack`, which runs `template`. The values of the `kept` parameters are not known.
+    pub(crate) fn of_live(template: &Template, stack: &Stack, kept: &BTreeSet<String>) -> Self {
+        let secrecy = Secrecy::new([template], stack.no_echo().cloned());
+        let mut secret = Self::of(template, &secrecy);
+        secret.add_unknown(template, &(secrecy.parameters() & kept));
+        secret
+    }
+
     /// No mask can find the `unknown` secrets, so an output also counts as fed by them when it
     /// comes from a nested stack or custom resource, which can hand back whatever it was given.
     pub(super) fn add_unknown(&mut self, template: &Template, unknown: &BTreeSet<String>) {

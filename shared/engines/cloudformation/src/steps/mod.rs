@@ -3,6 +3,7 @@
 mod draft;
 mod drift;
 mod follow;
+mod outputs;
 mod remote;
 mod removal;
 mod review;
@@ -147,6 +148,7 @@ impl Work<'_> {
                 Purpose::Plan | Purpose::Apply => self.draft(draft).await,
                 Purpose::PlanDelete | Purpose::Delete => self.plan_removal().await,
                 Purpose::CheckDrift => self.begin_scan().await,
+                Purpose::ReadOutputs => self.read_outputs().await,
                 Purpose::Survey => {
                     Err(Fault::permanent("CloudFormation has no cluster to measure."))
                 }

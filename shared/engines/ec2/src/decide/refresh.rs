@@ -33,6 +33,11 @@ fn version_of(launch: Option<&Launch>) -> Value {
     launch.and_then(Launch::version).map_or(Value::Absent, text)
 }
 
+/// The version that `group` launches.
+pub(crate) fn live_version(group: &AutoScalingGroup) -> Value {
+    version_of(launch_of(group))
+}
+
 impl Wanted {
     fn is_template(&self, launch: &Launch) -> bool {
         [launch.launch_template_id(), launch.launch_template_name()].contains(&Some(&self.template))

@@ -44,7 +44,7 @@ impl Fleet {
         self.good.as_ref()?.revision()?.s3_location()
     }
 
-    fn url(&self) -> Value {
+    pub(crate) fn url(&self) -> Value {
         match (self.location(), &self.good) {
             (Some(at), _) => {
                 let (bucket, key) = (at.bucket().unwrap_or_default(), at.key().unwrap_or_default());

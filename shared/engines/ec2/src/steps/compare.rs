@@ -8,7 +8,7 @@ use stackhook_domain::problem::quoted;
 use stackhook_driver::ports::engine::{Purpose, Step};
 
 use super::state::{Order, State};
-use super::{Work, checked, output};
+use super::{Work, checked, output, read};
 use crate::api::{Bucket, Group, Presence};
 use crate::bundle::{self, Manifest};
 use crate::decide::deleted;
@@ -38,9 +38,12 @@ impl Work<'_> {
                 None => Some(fleet(&api, group).await?),
             },
             None if self.checks_drift() => return Ok(checked(deleted(&name, GROUP_TYPE))),
-            None if self.may_appear(of_group) => None,
+            None if self.may_appear(of_group) || self.reads_outputs() => None,
             None => return Err(self.no_group(&format!("deployment group {}", quoted(&name)))),
         };
+        if self.reads_outputs() {
+            return Ok(read(REVISION, fleet.map(|fleet| fleet.url())));
+        }
         let (revision, is_missing) = self.revision(&release.source, of_source).await?;
         if self.checks_drift() {
             return Ok(checked(fleet.unwrap_or_default().drift(&revision, is_missing)));

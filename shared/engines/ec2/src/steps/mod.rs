@@ -14,7 +14,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use stackhook_aws::{Access, Fault, Outside, Target};
 use stackhook_domain::drift::Drift;
-use stackhook_domain::plan::{Outputs, Plan};
+use stackhook_domain::plan::{Outputs, Plan, Value};
 use stackhook_driver::ports::engine::{
     Directive, Engine, Job, Live, Mode, Opaque, Outcome, Purpose, Retry, Step,
 };
@@ -127,6 +127,10 @@ impl Work<'_> {
         self.job.purpose == Purpose::CheckDrift
     }
 
+    fn reads_outputs(&self) -> bool {
+        self.job.purpose == Purpose::ReadOutputs
+    }
+
     fn redeploys(&self) -> bool {
         self.job.mode == Mode::Redeploy
     }
@@ -182,6 +186,13 @@ fn poll(state: State, note: Option<String>) -> Step {
 
 fn wait_for_others(state: State, note: String) -> Step {
     Step::Wait { state: state.stored(), after: PATIENT_POLL, note: Some(note) }
+}
+
+fn read(name: &str, live: Option<Value>) -> Step {
+    Step::Ended(Outcome::Read(match live {
+        Some(Value::Text(value)) => output(name, value),
+        _ => Outputs::new(),
+    }))
 }
 
 fn checked(drift: Drift) -> Step {

@@ -8,11 +8,11 @@ use stackhook_driver::ports::engine::{Outcome, Step};
 
 use super::state::{State, Watch};
 use super::{
-    Work, act, checked, failed, live, not_started, output, poll, refusal, wait_for_others,
+    Work, act, checked, failed, live, not_started, output, poll, read, refusal, wait_for_others,
 };
 use crate::api::AutoScaling;
 use crate::decide::deleted;
-use crate::decide::refresh::{GROUP_TYPE, Wanted, cause, has_ended, progress};
+use crate::decide::refresh::{GROUP_TYPE, Wanted, cause, has_ended, live_version, progress};
 use crate::decide::values::{Certainty, Lookup};
 use crate::model::spec::{Refresh, TEMPLATE_VERSION, is_numbered, suffixed};
 
@@ -40,7 +40,9 @@ impl Work<'_> {
         if group.is_some() && api.latest().await?.is_some_and(|latest| !has_ended(&latest)) {
             return Ok(self.busy(&wanted.group, UNDER_WAY.to_owned()));
         }
-        if self.checks_drift() {
+        if self.reads_outputs() {
+            return Ok(read(TEMPLATE_VERSION, group.as_ref().map(live_version)));
+        } else if self.checks_drift() {
             let drift = group.map(|group| wanted.drift(&group));
             return Ok(checked(drift.unwrap_or_else(|| deleted(&wanted.group, GROUP_TYPE))));
         }

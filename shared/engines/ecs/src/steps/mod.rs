@@ -125,6 +125,7 @@ impl Work<'_> {
                 Purpose::Plan | Purpose::Apply => self.plan(None).await,
                 Purpose::PlanDelete | Purpose::Delete => self.plan_removal().await,
                 Purpose::CheckDrift | Purpose::Survey => self.check_drift().await,
+                Purpose::ReadOutputs => self.read_outputs().await,
             },
         }
     }

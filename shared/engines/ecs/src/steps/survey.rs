@@ -66,6 +66,19 @@ impl Work<'_> {
         Ok(Step::Ended(Outcome::Checked(survey.drift())))
     }
 
+    pub(super) async fn read_outputs(&self) -> Result<Step, Fault> {
+        let (wanted, outside) = self.wanted().await?;
+        let live =
+            if wanted.knows_cluster() { self.api.service(&wanted.cluster).await? } else { None };
+        let outputs = live.filter(|live| !live.is_draining()).map(|live| {
+            let mut outputs = Memo::of(&wanted, outside.versions(), Default::default()).outputs;
+            outputs.insert(output::REVISION.to_owned(), live.task_definition);
+            outputs.insert(output::SERVICE_ARN.to_owned(), live.service_arn);
+            outputs
+        });
+        Ok(Step::Ended(Outcome::Read(outputs.unwrap_or_default())))
+    }
+
     async fn wanted(&self) -> Result<(Wanted, Outside), Fault> {
         let references: Vec<_> = self.spec.references().into_iter().collect();
         let outside = Outside::look_up(&self.api.target, &references).await?;
