@@ -45,25 +45,10 @@ pub(crate) fn block_on<T>(verb: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(verb)
 }
 
-/// The store of `installed`.
-pub(crate) fn platform(installed: &Installed) -> Result<Platform> {
-    let (aws, output) = (&installed.aws, |key: &str| installed.output(key));
-    // An older installation names only the first.
-    let applies = output("AppliesQueueUrl").ok().map(|url| (Lane::Applies, url));
-    let queues = [(Lane::Events, output("EventsQueueUrl")?)].into_iter().chain(applies);
-    Ok(Platform {
-        table: Arc::new(DynamoTable::new(aws, output("TableName")?)),
-        objects: Arc::new(S3Objects::new(aws, output("BucketName")?)),
-        queue: Arc::new(SqsQueue::new(aws, queues)),
-        clock: Arc::new(SystemClock),
-    })
-}
-
 impl Installation {
     pub(crate) async fn find(dir: &Path, choice: &Choice) -> Result<Self> {
         let address = if choice.repo.is_none() { origin::address(dir)? } else { String::new() };
         let installed = Installed::find(&choice.installation).await?;
-        let (aws, name) = (installed.aws.clone(), installed.stack_name());
         let (platform, bucket) = (installed.platform()?, installed.output("BucketName")?);
         let repo = match choice.repo.clone() {
             Some(repo) => repo,

@@ -16,7 +16,7 @@ use stackhook_engines::{User, UserBucket};
 use super::launcher::Threads;
 use super::{Options, worker};
 use crate::installed::Installed;
-use crate::{installation, origin, output};
+use crate::{origin, output};
 
 const CHECK_SETTINGS: &str = "check your AWS settings";
 
@@ -139,7 +139,7 @@ impl Account {
 
 async fn presence(installed: &Installed, repo: Option<&Repo>) -> Result<Presence> {
     let (platform, served) =
-        (installation::platform(installed)?, installed.parameter("Repositories"));
+        (installed.platform()?, installed.parameter("Repositories"));
     let remote = match repo.filter(|repo| Served::parse(served).includes(repo)) {
         Some(repo) => Remote::open(&platform, repo).await?,
         None => None,

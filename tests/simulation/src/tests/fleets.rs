@@ -88,7 +88,7 @@ impl Simulation {
     }
 
     #[track_caller]
-    fn confirm(&mut self, text: &str) {
+    fn confirm_issue(&mut self, text: &str) {
         let issue = *self.issues().first().unwrap_or_else(|| panic!("{}", self.trace()));
         assert!(self.report(issue).contains(text), "{}", self.report(issue));
         self.ask(BOB, issue, "stackhook apply");
@@ -136,7 +136,7 @@ fn a_new_target_gets_its_stacks_with_no_commit_and_a_vanished_one_loses_none() {
     world.list("");
     assert!(world.apply_status().contains("no longer listed"), "{}", world.apply_status());
     world.list("a");
-    world.confirm("no longer listed");
+    world.confirm_issue("no longer listed");
     world.is_green();
     world.has_deployed(4, "");
     assert_eq!(world.issues(), []);
@@ -147,7 +147,7 @@ fn a_tag_that_deselects_a_target_deletes_only_once_that_is_confirmed() {
     let mut world = discovered("a=x b=x", "targets: ring=x,", CARELESS);
     world.list("a=x b=y");
     world.has_deployed(2, "");
-    world.confirm("no longer matches");
+    world.confirm_issue("no longer matches");
     world.has_deployed(2, "-edge-b");
 }
 
@@ -284,8 +284,8 @@ fn the_old_copy_waits_for_whichever_takes_its_place_in_the_end() {
     world.commit(&[("app.toy", "output Out 2\nfails")]);
     world.list("a=y b=x");
     world.list("a=y c=x");
-    world.confirm("no longer listed");
-    world.confirm("failed");
+    world.confirm_issue("no longer listed");
+    world.confirm_issue("failed");
     let state = world.world.state();
     assert!(state.cloud.deployments.iter().all(|one| one.content.is_some()), "{:#?}", state.trace);
 }
@@ -298,7 +298,7 @@ fn a_placed_stack_keeps_to_its_waves_and_takes_a_cluster_that_does_not_answer_la
     let keys = "placement: { count: 2 }, rollout: [{ count: 1, confirm: true }],";
     world.commit(&[(CONFIG_FILE, &discovering(keys, "")), APP]);
     world.has_deployed(0, "edge-b");
-    world.confirm("`edge-a` (not measured: `access is denied`)");
+    world.confirm_issue("`edge-a` (not measured: `access is denied`)");
     world.has_deployed(0, "edge-b edge-c");
 }
 
