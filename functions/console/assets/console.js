@@ -11,6 +11,7 @@ const confirmations = (root) =>
 
 let latest = 0;
 let timer;
+let readAt = 0;
 
 // Replaces a part, and keeps what the reader has opened, focused and scrolled to.
 function swap(part, fresh) {
@@ -21,19 +22,19 @@ function swap(part, fresh) {
     left: box.scrollLeft,
     top: box.matches(".log") && box.scrollHeight - box.scrollTop - box.clientHeight < 8 ? null : box.scrollTop,
   }));
-  const changed = confirmations(part) !== confirmations(fresh);
+  if (confirmations(part) !== confirmations(fresh)) readAt = performance.now() + READING_TIME;
   part.replaceChildren(...fresh.childNodes);
   for (const [id, open] of opened) document.getElementById(id)?.toggleAttribute("open", open);
   all(".log, .scroll", part).forEach((box, at) => {
     box.scrollLeft = places[at]?.left ?? 0;
     box.scrollTop = places[at]?.top ?? (box.matches(".log") ? box.scrollHeight : 0);
   });
-  if (changed) {
+  if (readAt > performance.now()) {
     // A click or a key that was meant for the old plan must not confirm the new one.
     for (const seen of all("[name=seen]", part)) {
       const button = seen.form.querySelector("button");
       button.disabled = true;
-      setTimeout(() => (button.disabled = false), READING_TIME);
+      setTimeout(() => (button.disabled = false), readAt - performance.now());
     }
   }
   if (focused !== null) {
@@ -45,7 +46,7 @@ async function load(address) {
   const turn = ++latest;
   const answer = await fetch(address);
   const text = await answer.text();
-  if (turn !== latest || answer.status >= 500) return;
+  if (turn !== latest || answer.status >= 500 || answer.status === 429) return;
   // A command has been carried out, or the sign-in has ended.
   if (answer.redirected || !answer.ok) return location.replace(answer.url);
   const page = new DOMParser().parseFromString(text, "text/html");

@@ -36,17 +36,18 @@ struct Row {
 pub(crate) async fn show(visitor: Visitor, Query(query): Query<Fields>) -> Result<Page> {
     let (search, skip) = (query.text("q").trim(), query.number::<usize>("skip").unwrap_or(0));
     let known = console::repositories(&visitor.console.platform).await?;
-    // The search comes last: whether there is a next page must not tell of a hidden name.
     let more = known.len() > skip.saturating_add(PAGE);
-    let sought = search.to_lowercase();
-    let page = known.into_iter().skip(skip).take(PAGE);
-    let page: Vec<_> = page.filter(|repo| repo.as_str().contains(&sought)).collect();
+    let page: Vec<_> = known.into_iter().skip(skip).take(PAGE).collect();
     let mut readable = Vec::new();
     for batch in page.chunks(AT_ONCE) {
         let asks: Vec<_> = batch.iter().map(|repo| visitor.access(repo)).collect();
         let answers = batch.iter().zip(try_join_all(asks).await?);
         readable.extend(answers.filter(|(_, access)| *access > Access::None).map(|it| it.0));
     }
+    // The search comes last. Otherwise a next page, or a call to the forge with their token, would
+    // tell them that a hidden name matches.
+    let sought = search.to_lowercase();
+    readable.retain(|repo| repo.as_str().contains(&sought));
     let summed_up = readable.len() <= SUMMED_UP;
     let rows: Vec<_> = readable.into_iter().map(|repo| row(&visitor, repo, summed_up)).collect();
     let rows = try_join_all(rows).await?;

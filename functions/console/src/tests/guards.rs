@@ -54,6 +54,15 @@ fn a_stranger_cannot_tell_a_repository_from_none() {
 }
 
 #[test]
+fn a_search_does_not_tell_whether_a_hidden_name_matches() {
+    let site = Site::new();
+    let mut stranger = site.signed_in("stranger");
+    // With a revoked token, every call to the forge shows.
+    site.forge.0.lock().unwrap().clear();
+    assert_eq!(stranger.get("/?q=infra").status, stranger.get("/?q=nothing").status);
+}
+
+#[test]
 fn a_repository_that_is_not_served_or_has_an_odd_path_is_not_shown() {
     let mut ada = Site::new().signed_in("ada");
     for path in ["other/infra", "acme/in%23fra", "acme/infra%00", "acme/%FF"] {
