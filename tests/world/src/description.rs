@@ -23,6 +23,8 @@ pub struct Description {
     pub stand_in_control: Option<String>,
     /// Absent in polling mode, and unless the world comes connected.
     pub webhook: Option<Webhook>,
+    /// The console's address, if it is on.
+    pub console: Option<String>,
     /// The controls of the [relay](crate::relay).
     pub relay: String,
     /// The built `stackhook` command.
@@ -82,6 +84,7 @@ impl Description {
                 },
             },
             "webhook": self.webhook.clone().unwrap_or_default(),
+            "console": { "url": self.console.as_deref().unwrap_or_default() },
             "cli": self.cli,
         })
     }

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use reqwest::Method;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::access::{ForgeAccess, ForgeKind, ORG, Person, TEAM, Tokens};
@@ -14,6 +15,13 @@ use crate::tools::Tool;
 
 /// Every account's password, for looking around in a browser.
 pub const PASSWORD: &str = "stackhook";
+
+/// An OAuth application.
+#[derive(Deserialize)]
+pub struct Application {
+    pub client_id: String,
+    pub client_secret: String,
+}
 
 /// A running Gitea. It ends on drop.
 pub struct Gitea {
@@ -81,6 +89,13 @@ impl Gitea {
             "config": { "url": url, "secret": secret, "content_type": "json" },
         });
         self.call(Method::POST, &format!("orgs/{ORG}/hooks"), hook).await.map(drop)
+    }
+
+    /// Registers an OAuth application that sends people back to `callback`.
+    pub async fn add_application(&self, callback: &str) -> Result<Application> {
+        let wanted = json!({ "name": "stackhook", "redirect_uris": [callback], "confidential_client": true });
+        let made = self.call(Method::POST, "user/applications/oauth2", wanted).await?;
+        Ok(serde_json::from_value(made)?)
     }
 
     async fn add_team(&self, name: &str, permission: &str, members: &[Person]) -> Result<()> {

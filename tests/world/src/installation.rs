@@ -21,6 +21,8 @@ use crate::tools::checkout;
 pub const STACK: &str = "stackhook";
 /// The functions, by the ends of their names.
 pub const FUNCTIONS: [&str; 5] = ["webhook", "dispatch", "planner", "applier", "scheduler"];
+/// The function that is off by default.
+pub const CONSOLE: &str = "console";
 
 /// The work queues, by their names in the template.
 pub const QUEUES: [&str; 3] = ["EventsQueue", "PlansQueue", "AppliesQueue"];
@@ -49,7 +51,8 @@ pub async fn deploy(
     parameters: BTreeMap<String, String>,
     relay: Option<&str>,
 ) -> Result<()> {
-    for program in FUNCTIONS.into_iter().chain(["job"]) {
+    let console = parameters.contains_key("ConsoleClientId").then_some(CONSOLE);
+    for program in FUNCTIONS.into_iter().chain(["job"]).chain(console) {
         let name = format!("stackhook-{program}");
         let (built, own) = (binaries.join(&name), folder.join(&name));
         // Our own name for the file, so that a later build does not change a running world.

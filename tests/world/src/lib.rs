@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod aws;
+pub mod browser;
 pub mod description;
 pub mod gitea;
 pub mod harness;

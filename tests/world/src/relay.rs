@@ -1,4 +1,6 @@
 //! Stands between the forge and stackhook, to lose or repeat hooks and to count calls to Gitea.
+//!
+//! It also gives the console an address of its own: the emulator serves a function under a path.
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
@@ -47,6 +49,7 @@ pub struct SentHook {
 pub struct Relay {
     url: String,
     front_url: String,
+    console_url: String,
     shared: Arc<Shared>,
     _servers: JoinSet<std::io::Result<()>>,
 }
@@ -55,6 +58,7 @@ struct Shared {
     http: reqwest::Client,
     webhook: OnceLock<String>,
     gitea: OnceLock<Upstream>,
+    console: OnceLock<String>,
     seen: Mutex<Seen>,
     stop: Notify,
 }
@@ -85,6 +89,7 @@ impl Relay {
             http: http.build()?,
             webhook: OnceLock::new(),
             gitea: OnceLock::new(),
+            console: OnceLock::new(),
             seen: Mutex::default(),
             stop: Notify::new(),
         });
@@ -95,11 +100,13 @@ impl Relay {
             .route("/calls", post(list_calls))
             .route("/stop", post(stop));
         let front = Router::new().fallback(relay_call);
+        let console = Router::new().fallback(relay_visit);
 
         let mut servers = JoinSet::new();
         let url = listen(controls.with_state(Arc::clone(&shared)), &mut servers).await?;
         let front_url = listen(front.with_state(Arc::clone(&shared)), &mut servers).await?;
-        Ok(Self { url, front_url, shared, _servers: servers })
+        let console_url = listen(console.with_state(Arc::clone(&shared)), &mut servers).await?;
+        Ok(Self { url, front_url, console_url, shared, _servers: servers })
     }
 
     /// The address for [`RelayControl`].
@@ -115,6 +122,16 @@ impl Relay {
     /// Gitea's public address.
     pub fn front_url(&self) -> &str {
         &self.front_url
+    }
+
+    /// The console's public address.
+    pub fn console_url(&self) -> &str {
+        &self.console_url
+    }
+
+    /// Passes visits on to the function at `url`.
+    pub fn forward_visits(&self, url: &str) {
+        self.shared.console.get_or_init(|| url.trim_end_matches('/').into());
     }
 
     /// Passes hooks on to `url`.
@@ -179,24 +196,37 @@ async fn relay_hook(
 }
 
 async fn relay_call(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let answer = forward_call(&shared, request).await;
-    answer.unwrap_or_else(|error| (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response())
+    forward_call(&shared, request).await.unwrap_or_else(bad_gateway)
+}
+
+async fn relay_visit(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+    let console = shared.console.get().context("this world has no console");
+    async { forward(&shared.http, console?, request).await }.await.unwrap_or_else(bad_gateway)
+}
+
+fn bad_gateway(error: anyhow::Error) -> Response {
+    (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response()
 }
 
 async fn forward_call(shared: &Shared, request: Request) -> Result<Response> {
     let gitea = shared.gitea.get().context("Gitea has not started")?;
+    let credentials = request.headers().get(header::AUTHORIZATION).map(|value| value.as_bytes());
+    let by_bot = credentials.is_some_and(|value| value.ends_with(gitea.bot_token.as_bytes()));
+    let call = format!("{} {}", request.method(), request.uri());
+    let answer = forward(&shared.http, &gitea.url, request).await?;
+    if by_bot {
+        shared.seen().calls.push(format!("{call} {}", answer.status().as_u16()));
+    }
+    Ok(answer)
+}
+
+async fn forward(http: &reqwest::Client, root: &str, request: Request) -> Result<Response> {
     let (head, body) = request.into_parts();
     let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-    let credentials = head.headers.get(header::AUTHORIZATION).map(|value| value.as_bytes());
-    let by_bot = credentials.is_some_and(|value| value.ends_with(gitea.bot_token.as_bytes()));
-
-    let call = shared.http.request(head.method.clone(), format!("{}{path}", gitea.url));
+    let call = http.request(head.method, format!("{root}{path}"));
     let call = call.headers(end_to_end(head.headers)).body(to_bytes(body, usize::MAX).await?);
     let answer = call.send().await?;
     let (status, headers) = (answer.status(), end_to_end(answer.headers().clone()));
-    if by_bot {
-        shared.seen().calls.push(format!("{} {path} {}", head.method, status.as_u16()));
-    }
     Ok((status, headers, Body::from(answer.bytes().await?)).into_response())
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::access::{ForgeAccess, ForgeKind, ORG, Tokens};
 use crate::aws::StandaloneAws;
 use crate::description::{Description, Webhook};
-use crate::gitea::Gitea;
+use crate::gitea::{Application, Gitea};
 use crate::installation::{self, STACK, store_secret};
 use crate::ministack;
 use crate::process::Scratch;
@@ -48,6 +48,8 @@ pub struct WorldOptions {
     pub app: bool,
     /// A stand-in enforces the rate limits of the public service.
     pub cloud: bool,
+    /// The web console is on. People can sign in only through Gitea.
+    pub console: bool,
     pub readiness: Readiness,
     /// How soon a failed message comes again. The template's own value would outlast a test.
     pub retry_seconds: u32,
@@ -66,6 +68,7 @@ impl WorldOptions {
             base_path: String::new(),
             app: false,
             cloud: false,
+            console: false,
             readiness: Readiness::Connected,
             retry_seconds: 30,
             parameters: BTreeMap::new(),
@@ -105,7 +108,7 @@ impl Supervisor {
 
         let aws = ministack::sdk_config(&account.proxy.url()).await;
         let functions = Scratch::new("functions")?;
-        let parameters = configure(&aws, options, &forge, hook.as_ref()).await?;
+        let parameters = configure(&aws, options, &forge, &relay, hook.as_ref()).await?;
         if options.readiness != Readiness::Bare {
             let front = hook.as_ref().map(|hook| hook.url.as_str());
             installation::deploy(&aws, binaries, functions.path(), parameters, front).await?;
@@ -120,12 +123,18 @@ impl Supervisor {
             webhook.url.clone_from(url);
             relay.forward_hooks(&webhook.url);
         }
+        if options.console {
+            let outputs = installation::outputs(&aws, STACK).await?;
+            let url = outputs.get("ConsoleUrl").context("the stack has no console")?;
+            relay.forward_visits(&installation::local_function_url(&account.proxy.url(), url)?);
+        }
         let description = Description {
             aws_endpoint: account.proxy.url(),
             forge: forge.access.clone(),
             app_key: forge.app.as_ref().map(|(_, key)| key.clone()),
             stand_in_control: forge.control.clone(),
             webhook,
+            console: options.console.then(|| relay.console_url().into()),
             relay: relay.url().into(),
             cli: binaries.join("stackhook"),
             logs: functions.path().into(),
@@ -149,6 +158,7 @@ async fn configure(
     aws: &SdkConfig,
     options: &WorldOptions,
     forge: &Forge,
+    relay: &Relay,
     hook: Option<&Webhook>,
 ) -> Result<BTreeMap<String, String>> {
     let mut parameters = vec![
@@ -167,10 +177,15 @@ async fn configure(
     let authority = forge.access.authority.as_ref();
     parameters.extend(authority.map(|_| ("ForgeCaParameter", "/stackhook/system/forge-ca".into())));
     parameters.extend(options.polling.then(|| ("Trigger", "polling".into())));
+    if let Some(application) = &forge.application {
+        parameters.push(("ConsoleClientId", application.client_id.clone()));
+        parameters.push(("ConsoleAddress", relay.console_url().into()));
+    }
     let secrets = [
         ("forge-token", Some(token)),
         ("forge-ca", authority),
         ("webhook-secret", hook.map(|hook| &hook.secret)),
+        ("console-secret", forge.application.as_ref().map(|it| &it.client_secret)),
     ];
     for (name, value) in secrets {
         if let Some(value) = value.filter(|_| options.readiness == Readiness::Connected) {
@@ -196,6 +211,8 @@ struct Forge {
     control: Option<String>,
     /// A GitHub App's id and private key.
     app: Option<(u64, String)>,
+    /// What people sign in to the console with.
+    application: Option<Application>,
     _server: Box<dyn Send + Sync>,
 }
 
@@ -217,8 +234,13 @@ impl Forge {
             gitea.add_org_hook(&hook.url, &hook.secret).await?;
         }
         relay.forward_calls(&gitea.access().url, &gitea.access().tokens.bot);
+        let mut application = None;
+        if options.console {
+            let callback = format!("{}/sign-in/callback", relay.console_url());
+            application = Some(gitea.add_application(&callback).await?);
+        }
         let access = ForgeAccess { url: relay.front_url().into(), ..gitea.access().clone() };
-        Ok(Self { access, control: None, app: None, _server: Box::new(gitea) })
+        Ok(Self { access, control: None, app: None, application, _server: Box::new(gitea) })
     }
 
     async fn stand_in(
@@ -226,6 +248,7 @@ impl Forge {
         options: &WorldOptions,
         hook: Option<&Webhook>,
     ) -> Result<Self> {
+        ensure!(!options.console, "the console needs Gitea: the stand-ins have no sign-in");
         let server = StandIn::start(standin::Options {
             legacy: options.legacy,
             tls: options.tls,
@@ -244,6 +267,7 @@ impl Forge {
             access: ForgeAccess { kind: options.forge, url, org, tokens, authority: ca_pem },
             control: Some(control_url),
             app: app.map(|app| (app.id, app.key_pem)),
+            application: None,
             _server: Box::new(server),
         })
     }

@@ -6,6 +6,7 @@ mod bad_input;
 mod call_counts;
 mod check_cloudformation;
 mod cloudformation;
+mod console;
 mod ec2;
 mod ecs;
 mod fleet;

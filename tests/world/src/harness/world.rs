@@ -14,7 +14,7 @@ use super::launch::Launched;
 use crate::access::{ForgeAccess, ForgeKind};
 use crate::aws::AwsControl;
 use crate::description::Description;
-use crate::installation::FUNCTIONS;
+use crate::installation::{CONSOLE, FUNCTIONS};
 use crate::ministack::{require_loopback, sdk_config};
 use crate::relay::RelayControl;
 use crate::standin;
@@ -23,7 +23,7 @@ use crate::tools::checkout;
 
 /// More tests at once would only slow each other down on the emulator.
 static SEATS: Semaphore = Semaphore::const_new(2);
-/// The shared worlds, by forge. They end with the process.
+/// The shared worlds, by forge, and the one with a console. They end with the process.
 static SHARED: Mutex<BTreeMap<&str, SharedWorld>> = Mutex::new(BTreeMap::new());
 
 type SharedWorld = Result<(Launched, Description), String>;
@@ -74,11 +74,24 @@ impl World {
 
     /// The world that tests of one forge share.
     pub async fn shared_on(forge: ForgeKind) -> Result<Self> {
+        Self::shared_as(forge.name(), WorldOptions::new(forge)).await
+    }
+
+    /// The world that the console's tests share, or the one that `STACKHOOK_TEST_WORLD` names.
+    pub async fn with_console() -> Result<Self> {
+        if setting("STACKHOOK_TEST_WORLD").is_some() {
+            return Self::shared().await;
+        }
+        let options = WorldOptions { console: true, ..WorldOptions::new(ForgeKind::Gitea) };
+        Self::shared_as(CONSOLE, options).await
+    }
+
+    async fn shared_as(name: &'static str, options: WorldOptions) -> Result<Self> {
         let description = tokio::task::spawn_blocking(move || {
             let mut worlds = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-            let world = worlds.entry(forge.name()).or_insert_with(|| {
-                Launched::start(&WorldOptions::new(forge)).map_err(|error| format!("{error:#}"))
-            });
+            let world = worlds
+                .entry(name)
+                .or_insert_with(|| Launched::start(&options).map_err(|error| format!("{error:#}")));
             world.as_ref().map(|(_, description)| description.clone()).map_err(|e| anyhow!("{e}"))
         });
         Self::seated(description.await??).await
@@ -127,6 +140,12 @@ impl World {
         &self.description.forge
     }
 
+    /// The address of one of the console's pages.
+    pub fn console(&self, path: &str) -> Result<String> {
+        let root = self.description.console.as_ref().context("this world has no console")?;
+        Ok(format!("{root}{path}"))
+    }
+
     /// The forge's own API, for what the harness has no word for.
     pub fn api(&self) -> &ForgeApi {
         &self.api
@@ -158,7 +177,7 @@ impl World {
             let log = String::from_utf8_lossy(&log.unwrap_or_default()).into_owned();
             log.lines().map(|line| format!("{function}: {line}")).collect::<Vec<_>>()
         };
-        FUNCTIONS.into_iter().flat_map(lines_of).collect()
+        FUNCTIONS.into_iter().chain([CONSOLE]).flat_map(lines_of).collect()
     }
 }
 

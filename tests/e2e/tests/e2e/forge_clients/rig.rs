@@ -83,6 +83,7 @@ impl Rig {
             forge: access,
             stand_in_control: None,
             webhook: None,
+            console: None,
             relay: relay.url().into(),
             cli: PathBuf::new(),
             logs: PathBuf::new(),

@@ -39,11 +39,14 @@ pub async fn up(forge: ForgeKind) -> Result<()> {
 
     let world = Description::load(&local())?;
     println!("The local world is ready, and described in .local/env.json. `make down` stops it.");
-    println!("  {:<6} {}/{}", forge.name(), world.forge.url, world.forge.org);
+    println!("  {:<7} {}/{}", forge.name(), world.forge.url, world.forge.org);
     if forge == ForgeKind::Gitea {
-        println!("         sign in as admin, author, reviewer or reader; password: {PASSWORD}");
+        println!("          sign in as admin, author, reviewer or reader; password: {PASSWORD}");
     }
-    println!("  AWS    {}\n  logs   {}/*.log", world.aws_endpoint, world.logs.display());
+    if let Some(console) = &world.console {
+        println!("  console {console}");
+    }
+    println!("  AWS     {}\n  logs    {}/*.log", world.aws_endpoint, world.logs.display());
     Ok(())
 }
 
@@ -67,7 +70,9 @@ pub async fn background(forge: ForgeKind) -> Result<()> {
     lock.try_lock().context("this checkout has a world already: `make down` stops it")?;
     let mut terminated = signal(SignalKind::terminate())?;
 
-    let world = Supervisor::start(&WorldOptions::scheduled(forge), &build_binaries()?).await?;
+    let console = forge == ForgeKind::Gitea;
+    let options = WorldOptions { console, ..WorldOptions::scheduled(forge) };
+    let world = Supervisor::start(&options, &build_binaries()?).await?;
     world.description().save(&local())?;
     println!("ready");
     tokio::select! {

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod check;
+mod console;
 mod cost;
 mod delays;
 mod fleet;
@@ -50,6 +51,8 @@ pub enum Part {
     Targets,
     /// `stackhook stacks` on 20,000 instances
     Stacks,
+    /// The console's overview of 5,000 instances
+    Console,
 }
 
 pub async fn run(parts: &[Part]) -> Result<()> {
@@ -71,6 +74,7 @@ pub async fn run(parts: &[Part]) -> Result<()> {
             Part::Check => check::run().await?,
             Part::Targets => fleet::on_many_targets().await?,
             Part::Stacks => fleet::listing().await?,
+            Part::Console => console::run().await?,
             Part::Forges => forges::run().await?,
         }
     }
