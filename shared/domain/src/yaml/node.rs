@@ -83,6 +83,11 @@ impl<T> Node<T> {
         self.as_map()?.iter().find(|pair| &*pair.key == key).map(|pair| &pair.value)
     }
 
+    /// The value at `key`, unless it is absent or empty.
+    pub fn setting(&self, key: &str) -> Option<&Self> {
+        self.get(key).filter(|node| !node.is_null())
+    }
+
     /// The members, if this is a map.
     pub fn as_map(&self) -> Option<&[Pair<T>]> {
         if let Value::Map(pairs) = &self.value { Some(pairs) } else { None }

@@ -44,11 +44,6 @@ pub struct Common {
     pub site: Site,
 }
 
-/// The value at `key`, unless it is absent or empty.
-pub fn setting<'a>(block: &'a Node<Expr>, key: &str) -> Option<&'a Node<Expr>> {
-    block.get(key).filter(|node| !node.is_null())
-}
-
 impl Common {
     /// Reads an entry, and refuses every key that `shape` lacks. That shares [`COMMON_KEYS`].
     pub fn read(entry: &Entry<'_>, shape: &Shape) -> Checked<Self> {
@@ -74,7 +69,7 @@ fn read<T>(
     problems: &mut Vec<Problem>,
     parse: impl FnOnce(&Node<Expr>) -> Result<T, Problem>,
 ) -> Option<T> {
-    parse(setting(block, key)?).map_err(|problem| problems.push(problem)).ok()
+    parse(block.setting(key)?).map_err(|problem| problems.push(problem)).ok()
 }
 
 fn version(node: &Node<Expr>) -> Result<String, Problem> {
@@ -94,7 +89,7 @@ fn version(node: &Node<Expr>) -> Result<String, Problem> {
 
 fn sha256(block: &Node<Expr>, node: &Node<Expr>) -> Result<String, Problem> {
     let digits = node.text()?;
-    if setting(block, "version").is_none() {
+    if block.setting("version").is_none() {
         return Err(node.error("`version_sha256` needs a `version`"));
     }
     if digits.len() == 64 && digits.bytes().all(|b| b.is_ascii_hexdigit()) {

@@ -12,7 +12,7 @@ mod report;
 mod seal;
 mod spec;
 
-pub use common::{COMMON_KEYS, Common, setting};
+pub use common::{COMMON_KEYS, Common};
 pub use document::Document;
 pub use order::{
     Cluster, ClusterLogin, Grant, Keys, Mode, Order, Places, Purpose, Vanished, Verdict,

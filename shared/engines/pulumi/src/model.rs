@@ -5,7 +5,7 @@ use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model, path};
 use stackhook_domain::problem::{Problem, quoted};
 use stackhook_domain::shape::{Kind, Shape, key};
 use stackhook_domain::yaml::{self, Node};
-use stackhook_order::{COMMON_KEYS, Common, Spec, setting};
+use stackhook_order::{COMMON_KEYS, Common, Spec};
 use stackhook_stateful::{Input, Inputs, Sources, identifier, optional, sanitised};
 
 use crate::{KEY, Settings};
@@ -49,14 +49,14 @@ impl Model for PulumiModel {
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let block = entry.block;
         let common = Common::read(entry, &BLOCK)?;
-        let Some(dir) = setting(block, "dir") else {
+        let Some(dir) = block.setting("dir") else {
             let problem = block.error("`pulumi` needs a `dir`");
             return Err(problem.with_help("Give the folder that has `Pulumi.yaml`.").into());
         };
         let folder = Sources::place(entry.folder, dir)?;
         let mut sources = Sources::default();
         let listing = sources.folder(files, &folder, &dir.location)?;
-        if let Some(node) = setting(block, "files") {
+        if let Some(node) = block.setting("files") {
             sources.extra(files, entry.folder, node)?;
         }
         let found = ["yaml", "yml"]
@@ -147,7 +147,7 @@ fn backend(block: &Node<Expr>, project: &Project) -> Result<Option<Expr>, Proble
         let problem = node.error("`PULUMI_BACKEND_URL` cannot be set here");
         return Err(problem.with_help("Use the key `backend`."));
     }
-    let (url, at) = match (setting(block, "backend"), &project.backend) {
+    let (url, at) = match (block.setting("backend"), &project.backend) {
         (Some(node), _) => (node.scalar()?.clone(), &node.location),
         (None, Some(node)) => (Expr::literal(node.text()?), &node.location),
         (None, None) => {

@@ -17,7 +17,7 @@ pub fn optional<'a, T>(
     key: &str,
     read: impl FnOnce(&'a Node<Expr>) -> Result<T, Problem>,
 ) -> Result<Option<T>, Problem> {
-    block.get(key).filter(|node| !node.is_null()).map(read).transpose()
+    block.setting(key).map(read).transpose()
 }
 
 /// The text of `node`, which names an instance, a workspace or a stack, and so files too.

@@ -12,7 +12,7 @@ use super::bundle::{Bundle, Gatherer};
 use super::checks::{self, Stack};
 use super::findings::Findings;
 use super::keys::BLOCK;
-use super::settings::{self, setting};
+use super::settings;
 use super::{KEY, Spec, TemplateSource, jinja, parameter_file, stack_input, unbuilt};
 
 /// The pure half of the CloudFormation engine.
@@ -54,7 +54,7 @@ impl Model for CloudFormationModel {
                     name: name.as_deref(),
                     account: Some(entry.account),
                     region: entry.region,
-                    at: &setting(block, "template").unwrap_or(block).location,
+                    at: &block.setting("template").unwrap_or(block).location,
                     parameters: &values.parameters,
                     kept: &kept,
                     capabilities: &capabilities,
@@ -89,7 +89,7 @@ fn template(
     findings: &mut Findings,
 ) -> Option<Arc<Bundle>> {
     let block = entry.block;
-    let Some(node) = setting(block, "template") else {
+    let Some(node) = block.setting("template") else {
         let problem = block.error("`cloudformation` needs a `template`");
         findings.add(problem.with_help("Give the template's path, relative to this file."));
         return None;
@@ -116,7 +116,7 @@ fn template(
 }
 
 fn unused_vars(block: &Node<Expr>, is_rendered: bool) -> Option<Problem> {
-    let vars = setting(block, "template_vars").filter(|_| !is_rendered)?;
+    let vars = block.setting("template_vars").filter(|_| !is_rendered)?;
     let problem = vars.error("`template_vars` has no effect: no template's name ends in `.j2`");
     Some(problem.with_help("Rename the template, or use `parameters`."))
 }

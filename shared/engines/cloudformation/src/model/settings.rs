@@ -28,15 +28,10 @@ const MAX_MONITORING_MINUTES: u32 = 180;
 const MAX_TIMEOUT_MINUTES: u32 = 24 * 60;
 const MAX_POLICY_BYTES: usize = 16_384;
 
-/// The value at `key`, unless it is absent or empty.
-pub(super) fn setting<'a>(block: &'a Node<Expr>, key: &str) -> Option<&'a Node<Expr>> {
-    block.get(key).filter(|node| !node.is_null())
-}
-
 /// The stack's name in AWS.
 pub(super) fn stack_name(entry: &Entry<'_>) -> Result<String, Problem> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '-';
-    let (name, at) = match setting(entry.block, "name") {
+    let (name, at) = match entry.block.setting("name") {
         Some(node) => (public(node, "a stack's name").and(node.text())?.to_owned(), &node.location),
         None => (entry.id.stack().replace(|c| !is_allowed(c), "-"), &entry.block.location),
     };
@@ -64,7 +59,7 @@ pub(super) fn remote_template(
     block: &Node<Expr>,
     template: &Node<Expr>,
 ) -> Result<Option<TemplateSource>, Problem> {
-    let (url, pin) = (template.text()?, setting(block, "template_sha256"));
+    let (url, pin) = (template.text()?, block.setting("template_sha256"));
     if !url.contains("://") {
         return pin.map_or(Ok(None), |pin| {
             let problem = pin.error("`template_sha256` is only for a remote template");
@@ -168,7 +163,7 @@ pub(super) fn check_tags(tags: &BTreeMap<String, Given>, findings: &mut Findings
 
 /// A spec that has only the options of `entry`.
 pub(super) fn options(entry: &Entry<'_>, files: &mut Files<'_>, findings: &mut Findings) -> Spec {
-    let at = |key| setting(entry.block, key);
+    let at = |key| entry.block.setting(key);
     let role = |node| arn(node, "iam", "a role's ARN");
     let topics = |node| few(node, |item| arn(item, "sns", "an SNS topic's ARN"));
     let alarms = |node| few(node, |item| public(item, "an alarm's name").cloned());

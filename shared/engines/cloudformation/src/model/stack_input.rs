@@ -9,8 +9,6 @@ use stackhook_domain::model::{Checked, Entry, Files, path};
 use stackhook_domain::problem::{Problem, quoted};
 use stackhook_domain::yaml::{self, Node, Pair, Value};
 
-use super::settings::setting;
-
 /// The fields that mean the same as a key of the entry.
 const RENAMED: [(&str, &str); 6] = [
     ("Capabilities", "capabilities"),
@@ -54,7 +52,7 @@ pub(super) fn complete(entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Opti
     };
     for field in root.pairs()?.iter().filter(|field| !is_blank(&field.value)) {
         let Some((key, value)) = translate(field, template, entry, files)? else { continue };
-        if key == "template" || setting(entry.block, key).is_none() {
+        if key == "template" || entry.block.setting(key).is_none() {
             put(&mut pairs, key, value);
         }
     }
@@ -63,7 +61,7 @@ pub(super) fn complete(entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Opti
 
 /// What cannot be read here is reported when it is read as a template.
 fn open<'a>(entry: &Entry<'a>, files: &mut Files<'_>) -> Option<(&'a Node<Expr>, Arc<Input>)> {
-    let template = setting(entry.block, "template")?;
+    let template = entry.block.setting("template")?;
     let relative = template.as_str().filter(|it| it.ends_with(".json") && !it.contains("://"))?;
     let file = files.file(entry.folder, relative, &template.location).ok()?;
     let read = |bytes: &[u8]| Ok(Input(yaml::parse(&file.path, bytes).ok().filter(is_input)));

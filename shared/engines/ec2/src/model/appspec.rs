@@ -75,8 +75,7 @@ fn lenient(problem: Problem) -> Problem {
 }
 
 fn member<'a>(map: &'a Node, key: &str) -> Result<&'a Node, Problem> {
-    let found = map.get(key).filter(|node| !node.is_null());
-    found.ok_or_else(|| map.error(format!("`{key}` is missing here")))
+    map.setting(key).ok_or_else(|| map.error(format!("`{key}` is missing here")))
 }
 
 fn timeout(node: &Node) -> Result<(), Problem> {

@@ -6,11 +6,6 @@ use stackhook_domain::yaml::Node;
 
 use super::spec::bucket_and_key;
 
-/// The value at `key`, unless it is absent or null.
-pub(super) fn setting<'a>(map: &'a Node<Expr>, key: &str) -> Option<&'a Node<Expr>> {
-    map.get(key).filter(|node| !node.is_null())
-}
-
 /// A map whose problems are noted as it is read.
 pub(super) struct Fields<'a, 'p> {
     map: &'a Node<Expr>,
@@ -32,7 +27,7 @@ impl<'a, 'p> Fields<'a, 'p> {
     }
 
     pub(super) fn node(&self, key: &str) -> Option<&'a Node<Expr>> {
-        setting(self.map, key)
+        self.map.setting(key)
     }
 
     pub(super) fn optional<T>(

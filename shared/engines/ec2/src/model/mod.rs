@@ -14,7 +14,6 @@ use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model};
 use stackhook_domain::problem::Problems;
 use stackhook_domain::shape;
 
-use self::fields::setting;
 use self::keys::{BLOCK, KINDS};
 use self::spec::{Kind, Spec};
 
@@ -49,7 +48,7 @@ impl Model for Ec2Model {
             return Err(unknown);
         }
         let mut problems = Problems::default();
-        let kind = match KINDS.map(|key| setting(block, key)) {
+        let kind = match KINDS.map(|key| block.setting(key)) {
             [Some(node), None] => {
                 release::read(node, entry, files, &mut problems).map(Kind::Release)
             }

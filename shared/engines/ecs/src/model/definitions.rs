@@ -9,7 +9,7 @@ use stackhook_domain::yaml::Node;
 
 use super::checks::Flaw;
 use super::document::{Document, Reader};
-use super::settings::{checked_name, setting};
+use super::settings::checked_name;
 use super::shapes::{self, Shape};
 use super::spec::Definition;
 
@@ -104,7 +104,7 @@ pub(super) fn task(
     files: &mut Files<'_>,
     reader: &mut Reader,
 ) -> Option<Source> {
-    let Some(path) = setting(entry.block, "task_definition") else {
+    let Some(path) = entry.block.setting("task_definition") else {
         let problem = entry.block.error("`ecs` needs a `task_definition`");
         reader.problems.push(problem.with_help("Give its path, relative to this file."));
         return None;
@@ -115,17 +115,17 @@ pub(super) fn task(
     let mut source = read(reader, root, shapes::TASK, "the task definition", &TASK_READ_ONLY)?;
     if wrapped.is_some() {
         reader.problems.extend(file.unknown_keys("the file", &["taskDefinition", "tags"]));
-        let tags = setting(&file, "tags").and_then(|tags| reader.read(tags, "tags", "[Tag]"));
+        let tags = file.setting("tags").and_then(|tags| reader.read(tags, "tags", "[Tag]"));
         source.members.extend(tags.map(|tags| ("tags".to_owned(), tags)));
     }
     // Every other check would follow from this one.
-    if setting(&source.root, "containerDefinitions").is_none() {
+    if source.root.setting("containerDefinitions").is_none() {
         reader
             .problems
             .push(source.root.error("the task definition has no `containerDefinitions`"));
         return None;
     }
-    let family = match setting(&source.root, "family") {
+    let family = match source.root.setting("family") {
         Some(node) => {
             let written = reader.take(node.text())?;
             reader.take(checked_name("family", written, entry.suffix, &node.location))?
@@ -134,7 +134,7 @@ pub(super) fn task(
     };
     source.members.insert("family".to_owned(), Document::text(family));
     drop_reserved_tags(&mut source);
-    if let Some(images) = setting(entry.block, "images") {
+    if let Some(images) = entry.block.setting("images") {
         override_images(&mut source, images, reader);
     }
     Some(source)

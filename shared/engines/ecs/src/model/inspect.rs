@@ -6,7 +6,7 @@ use stackhook_domain::shape::Kind;
 
 use super::document::Reader;
 use super::keys::BLOCK;
-use super::settings::{self, setting};
+use super::settings;
 use super::{Gauge, KEY, Spec, checks, definitions, output};
 
 /// The pure half of the ECS engine.
@@ -64,7 +64,7 @@ fn read(entry: &Entry<'_>, files: &mut Files<'_>, reader: &mut Reader) -> Option
     let log_lines = reader.take(settings::log_lines(block));
     let name = address.as_ref().map_or("", |address| &address.service);
     let task_source = definitions::task(entry, name, files, reader);
-    let service_source = match setting(block, "service_definition") {
+    let service_source = match block.setting("service_definition") {
         Some(path) => Some(definitions::service(entry, path, files, reader)?),
         None if entry.suffix.is_empty() => None,
         None => {
@@ -86,12 +86,12 @@ fn read(entry: &Entry<'_>, files: &mut Files<'_>, reader: &mut Reader) -> Option
         let flaws = checks::service(&outline, &task_outline);
         reader.problems.extend(flaws.into_iter().map(|flaw| source.locate(flaw)));
     }
-    let before_deploy = match setting(block, "before_deploy") {
+    let before_deploy = match block.setting("before_deploy") {
         Some(node) => Some(settings::before_deploy(node, &task_outline, reader)?),
         None => None,
     };
     let address = address?;
-    let at = &setting(block, "cluster").unwrap_or(block).location;
+    let at = &block.setting("cluster").unwrap_or(block).location;
     let spec = Spec {
         declared_at: format!("{}:{}", at.file(), at.line),
         cluster: address.cluster,

@@ -20,11 +20,6 @@ const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const LOG_LINES: u32 = 20;
 pub(super) const MAX_LOG_LINES: u32 = 100;
 
-/// The value at `key`, unless it is absent or empty.
-pub(super) fn setting<'a>(block: &'a Node<Expr>, key: &str) -> Option<&'a Node<Expr>> {
-    block.get(key).filter(|node| !node.is_null())
-}
-
 fn is_allowed(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '-' || c == '_'
 }
@@ -54,11 +49,11 @@ pub(super) struct Address {
 }
 
 pub(super) fn address(entry: &Entry<'_>, reader: &mut Reader) -> Option<Address> {
-    let (written, at) = match setting(entry.block, "service") {
+    let (written, at) = match entry.block.setting("service") {
         Some(node) => (reader.take(node.text())?.to_owned(), &node.location),
         None => (entry.id.stack().replace(|c| !is_allowed(c), "-"), &entry.block.location),
     };
-    let Some(node) = setting(entry.block, "cluster") else {
+    let Some(node) = entry.block.setting("cluster") else {
         let problem = entry.block.error("`ecs` needs a `cluster`");
         reader.problems.push(problem.with_help("Give its name or its ARN."));
         return None;
@@ -76,11 +71,11 @@ pub(super) fn address(entry: &Entry<'_>, reader: &mut Reader) -> Option<Address>
 }
 
 pub(super) fn timeout(block: &Node<Expr>) -> Result<Duration, Problem> {
-    setting(block, "timeout").map_or(Ok(TIMEOUT), |node| duration(node, 1))
+    block.setting("timeout").map_or(Ok(TIMEOUT), |node| duration(node, 1))
 }
 
 pub(super) fn log_lines(block: &Node<Expr>) -> Result<u32, Problem> {
-    let Some(node) = setting(block, "log_lines") else { return Ok(LOG_LINES) };
+    let Some(node) = block.setting("log_lines") else { return Ok(LOG_LINES) };
     match node.number()? {
         lines @ ..=MAX_LOG_LINES => Ok(lines),
         _ => Err(node.error(format!("`log_lines` is at most {MAX_LOG_LINES}"))),
@@ -97,7 +92,7 @@ pub(super) fn before_deploy(
     reader.problems.extend(BEFORE_DEPLOY.unknown_keys(node));
     let name = reader.take(container(node, task))?;
     let command =
-        setting(node, "command").filter(|it| it.as_list().is_some_and(|it| !it.is_empty()));
+        node.setting("command").filter(|it| it.as_list().is_some_and(|it| !it.is_empty()));
     let Some(command) = command else {
         let problem = node.error("`before_deploy` needs a `command` that is a list");
         reader.problems.push(problem.with_help("Write it like `command: [bin/migrate, --all]`."));
@@ -107,7 +102,7 @@ pub(super) fn before_deploy(
         ("name".to_owned(), Document::text(name)),
         ("command".to_owned(), reader.read(command, "command", "[text]")?),
     ]);
-    if let Some(node) = setting(node, "environment")
+    if let Some(node) = node.setting("environment")
         && let Document::Map(variables) = reader.read(node, "environment", "{text}")?
     {
         let pair = |(name, value): (String, Document)| {
@@ -125,7 +120,7 @@ pub(super) fn before_deploy(
 fn container<'a>(node: &Node<Expr>, task: &'a Value) -> Result<&'a str, Problem> {
     let essential = items(task, "containerDefinitions").iter().filter(|it| is_essential(it));
     let essential: Vec<_> = essential.map(|container| text(container, "name")).collect();
-    let Some(named) = setting(node, "container") else {
+    let Some(named) = node.setting("container") else {
         return match essential.as_slice() {
             [only] => Ok(only),
             _ => Err(node

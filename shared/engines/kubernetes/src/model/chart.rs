@@ -6,7 +6,6 @@ use stackhook_domain::expr::Expr;
 use stackhook_domain::model::{Checked, Entry, FileRef, Found, path};
 use stackhook_domain::problem::{Location, quoted};
 use stackhook_domain::yaml::Node;
-use stackhook_order::setting;
 
 use super::gather::Gatherer;
 use super::keys::CHART;
@@ -125,7 +124,7 @@ pub(super) fn with_values(
     entry: &Entry<'_>,
     gatherer: &mut Gatherer<'_, '_>,
 ) -> Checked<Source> {
-    let listed = setting(entry.block, "value_files").map(Node::items).transpose()?;
+    let listed = entry.block.setting("value_files").map(Node::items).transpose()?;
     let mut value_files = Vec::new();
     for item in listed.unwrap_or_default() {
         let (written, file) = gatherer.file(entry.folder, item.text()?, &item.location)?;
@@ -133,7 +132,7 @@ pub(super) fn with_values(
         gatherer.take(read);
         value_files.push(written);
     }
-    let values = match setting(entry.block, "values") {
+    let values = match entry.block.setting("values") {
         Some(node) if node.as_map().is_none() => {
             let problem = node.expected("a map of values");
             return Err(problem.with_help("Files of values go in `value_files`.").into());

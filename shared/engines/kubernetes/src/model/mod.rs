@@ -10,7 +10,7 @@ mod settings;
 use stackhook_domain::model::{Checked, Entry, Files, Found, Inspection, Model};
 use stackhook_domain::problem::Problem;
 use stackhook_domain::shape::Kind;
-use stackhook_order::{Common, setting};
+use stackhook_order::Common;
 
 use self::gather::Gatherer;
 use crate::KEY;
@@ -79,7 +79,7 @@ impl Model for KubernetesModel {
 
 fn physical_name(entry: &Entry<'_>) -> Checked<String> {
     let (cluster, names) = (settings::cluster(entry)?, settings::names(entry)?);
-    Ok(match setting(entry.block, "policy") {
+    Ok(match entry.block.setting("policy") {
         Some(_) => format!("{cluster}/policy:{}", names.name),
         None => format!("{cluster}/{}/{}", names.namespace, names.name),
     })
@@ -88,7 +88,7 @@ fn physical_name(entry: &Entry<'_>) -> Checked<String> {
 fn source(entry: &Entry<'_>, gatherer: &mut Gatherer<'_, '_>, namespace: &str) -> Checked<Source> {
     let block = entry.block;
     let mut given =
-        ["path", "chart", "policy"].into_iter().filter_map(|key| Some((key, setting(block, key)?)));
+        ["path", "chart", "policy"].into_iter().filter_map(|key| Some((key, block.setting(key)?)));
     let (key, node) = match (given.next(), given.next()) {
         (Some(only), None) => only,
         (_, second) => {
@@ -109,7 +109,7 @@ fn source(entry: &Entry<'_>, gatherer: &mut Gatherer<'_, '_>, namespace: &str) -
         if !entry.suffix.is_empty() {
             return Err(node.error("a policy cannot have a review environment").into());
         }
-        let mode = setting(block, "mode").map(|mode| mode.choice(&keys::MODES)).transpose()?;
+        let mode = block.setting("mode").map(|mode| mode.choice(&keys::MODES)).transpose()?;
         return Ok(Source::Policy {
             files: manifests::policies(&path, found, at, gatherer)?,
             mode,
@@ -142,7 +142,7 @@ fn unused_keys(entry: &Entry<'_>, source: &Source) -> Vec<Problem> {
     ];
     let unused = uses.into_iter().filter(|(_, is_used, _)| !is_used);
     let problem = |(key, _, purpose)| {
-        let problem = setting(entry.block, key)?.error(format!("`{key}` has no effect here"));
+        let problem = entry.block.setting(key)?.error(format!("`{key}` has no effect here"));
         Some(problem.with_help(format!("It is only for {purpose}.")))
     };
     unused.filter_map(problem).collect()

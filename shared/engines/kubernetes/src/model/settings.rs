@@ -9,7 +9,6 @@ use stackhook_domain::model::{Checked, Cluster, Entry, duration};
 use stackhook_domain::problem::{Problem, quoted};
 use stackhook_domain::shape::Shape;
 use stackhook_domain::yaml::Node;
-use stackhook_order::setting;
 
 use super::keys::OUTPUT;
 use crate::outputs::Output;
@@ -58,7 +57,7 @@ pub(super) fn names(entry: &Entry<'_>) -> Result<Names, Problem> {
                 format!("Use up to {longest} of `a-z`, `0-9` and `-`, with no `-` at an end.");
             Err(node.error(format!("{} cannot be a `{key}`", quoted(text))).with_help(help))
         };
-        setting(entry.block, key).map(read).transpose()
+        entry.block.setting(key).map(read).transpose()
     };
     let name = label("name", LONGEST_NAME)?.unwrap_or_else(|| default_name(entry.id.stack()));
     let given = label("namespace", LONGEST_NAMESPACE)?;
@@ -88,18 +87,18 @@ fn default_name(stack: &str) -> String {
 }
 
 pub(super) fn health(block: &Node<Expr>) -> Result<Duration, Problem> {
-    setting(block, "health_timeout").map_or(Ok(HEALTH_TIMEOUT), |node| duration(node, 1))
+    block.setting("health_timeout").map_or(Ok(HEALTH_TIMEOUT), |node| duration(node, 1))
 }
 
 pub(super) fn outputs(block: &Node<Expr>) -> Checked<BTreeMap<String, Output>> {
-    let pairs = setting(block, "outputs").map(Node::pairs).transpose()?.unwrap_or_default();
+    let pairs = block.setting("outputs").map(Node::pairs).transpose()?.unwrap_or_default();
     pairs.iter().map(|pair| Ok((pair.key.to_string(), output(&pair.value)?))).collect()
 }
 
 fn output(node: &Node<Expr>) -> Checked<Output> {
     known_keys(node, &OUTPUT)?;
     let text = |key| required(node, "an output", key).map(str::to_owned);
-    let namespace = setting(node, "namespace").map(Node::text).transpose()?.map(str::to_owned);
+    let namespace = node.setting("namespace").map(Node::text).transpose()?.map(str::to_owned);
     let output =
         Output { kind: text("kind")?, name: text("name")?, field: text("field")?, namespace };
     if output.kind == "Secret" {
@@ -121,5 +120,5 @@ pub(super) fn required<'a>(
     place: &str,
     key: &str,
 ) -> Result<&'a str, Problem> {
-    setting(node, key).ok_or_else(|| node.error(format!("{place} needs a `{key}`")))?.text()
+    node.setting(key).ok_or_else(|| node.error(format!("{place} needs a `{key}`")))?.text()
 }

@@ -7,7 +7,6 @@ use stackhook_domain::model::Entry;
 use stackhook_domain::problem::Problem;
 use stackhook_domain::tree::blob_hash;
 use stackhook_domain::yaml::Node;
-use stackhook_order::setting;
 use stackhook_stateful::{identifier, sanitised};
 
 use super::module::Module;
@@ -51,7 +50,7 @@ pub(super) fn name(
     config: &BTreeMap<String, Expr>,
 ) -> Result<String, Problem> {
     const MOVE_IN: &str = "move the state in with `stackhook state push`";
-    let at = |key| setting(entry.block, key).unwrap_or(entry.block);
+    let at = |key| entry.block.setting(key).unwrap_or(entry.block);
     let place = match &root.outline.backend {
         Some(backend) if backend.kind == "local" => {
             let problem = backend.location.error("a local state would be lost when its job ends");
@@ -68,7 +67,7 @@ pub(super) fn name(
         }
         None => None,
     };
-    match setting(entry.block, "name") {
+    match entry.block.setting("name") {
         Some(node) => identifier(node),
         None => Ok(place.unwrap_or_else(|| sanitised(entry.id.stack()))),
     }

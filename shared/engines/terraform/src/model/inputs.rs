@@ -4,7 +4,6 @@ use stackhook_domain::expr::Expr;
 use stackhook_domain::model::Checked;
 use stackhook_domain::problem::{Problem, Problems, quoted};
 use stackhook_domain::yaml::{Node, Pair};
-use stackhook_order::setting;
 use stackhook_stateful::Input;
 
 use super::module::Module;
@@ -12,7 +11,7 @@ use crate::Settings;
 
 /// Fills in `vars`.
 pub(super) fn read(block: &Node<Expr>, root: &Module, settings: &mut Settings) -> Checked<()> {
-    let pairs = |key| setting(block, key).map_or(Ok(&[][..]), Node::pairs);
+    let pairs = |key| block.setting(key).map_or(Ok(&[][..]), Node::pairs);
     let variables = &root.outline.variables;
     let mut problems = Problems::default();
     for pair in pairs("vars")? {

@@ -13,7 +13,7 @@ use stackhook_domain::model::{Checked, Entry, Files, Inspection, Model, RootModu
 use stackhook_domain::problem::Problems;
 use stackhook_domain::shape::{Kind, Shape, key};
 use stackhook_domain::yaml::Node;
-use stackhook_order::{COMMON_KEYS, Common, Spec, setting};
+use stackhook_order::{COMMON_KEYS, Common, Spec};
 use stackhook_stateful::{Input, Sources, identifier, optional};
 
 pub use self::survey::Survey;
@@ -65,7 +65,7 @@ impl Model for TerraformModel {
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let block = entry.block;
         let common = Common::read(entry, &BLOCK)?;
-        let Some(dir) = setting(block, "dir") else {
+        let Some(dir) = block.setting("dir") else {
             let problem = block.error("`terraform` needs a `dir`");
             return Err(problem.with_help("Give the root module's folder, from this file.").into());
         };
@@ -84,7 +84,7 @@ impl Model for TerraformModel {
         for node in optional(block, "var_files", Node::items)?.unwrap_or_default() {
             settings.var_files.extend(problems.take(sources.file(files, entry.folder, node)));
         }
-        if let Some(node) = setting(block, "files") {
+        if let Some(node) = block.setting("files") {
             problems.take(sources.extra(files, entry.folder, node));
         }
         let root = module::gather(files, sources, settings.tool, &folder, &dir.location);
