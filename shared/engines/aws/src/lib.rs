@@ -8,6 +8,7 @@ mod installation;
 mod mask;
 mod monitor;
 mod outside;
+pub mod step;
 pub mod suspect;
 mod target;
 mod user;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use stackhook_aws::step::{failed, settle};
 use stackhook_aws::{Fault, Versions};
 use stackhook_domain::drift::{Change, Drift, Drifted};
 use stackhook_domain::fleet::Survey;
@@ -70,20 +71,8 @@ impl Jobs {
                     .map_err(|fault| if purpose.writes() { fault.into_passing() } else { fault })
             }
         };
-        settle(stepped)
+        settle(stepped, false)
     }
-}
-
-pub(crate) fn settle(stepped: Result<Step, Fault>) -> Result<Step, Retry> {
-    match stepped {
-        Ok(step) => Ok(step),
-        Err(Fault::Passing(text)) => Err(Retry(text)),
-        Err(Fault::Permanent { text, .. }) => Ok(failed(text)),
-    }
-}
-
-fn failed(cause: String) -> Step {
-    Step::Ended(Outcome::Failed { cause, log: Vec::new() })
 }
 
 impl Operation<'_> {

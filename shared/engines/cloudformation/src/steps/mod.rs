@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use stackhook_aws::step::{failed, resume, settle};
 use stackhook_aws::{Access, Fault, Masker, Outside, Versions};
 use stackhook_driver::ports::engine::{
     Directive, Engine, Job, Opaque, Outcome, Purpose, Retry, Step,
@@ -81,25 +82,14 @@ impl Engine for CloudFormation {
         stored: Option<&Opaque>,
         directive: Directive,
     ) -> Result<Step, Retry> {
-        let state = match stored.map(State::read) {
-            None => State::Drafting(Draft::default()),
-            Some(Some(state)) => state,
-            // During an upgrade, the next worker may be one that can read it.
-            Some(None) => return Err(Retry("another version of stackhook began this".to_owned())),
-        };
-        // While a deployment may be running, no refusal is a reason to let go of it.
+        let state =
+            resume(stored, State::read)?.unwrap_or_else(|| State::Drafting(Draft::default()));
         let may_be_running = matches!(state, State::Ready(_) | State::Following(_));
         let result = match self.work(job).await {
             Ok(work) => work.step(state, directive).await.map_err(|fault| work.masked(fault)),
             Err(fault) => Err(fault),
         };
-        match result {
-            Ok(step) => Ok(step),
-            Err(fault @ Fault::Permanent { .. }) if !may_be_running => {
-                Ok(failed(fault.to_string()))
-            }
-            Err(fault) => Err(Retry(fault.to_string())),
-        }
+        settle(result, may_be_running)
     }
 
     async fn document(&self, job: &Job<'_>, _: &Opaque) -> Result<Option<Opaque>, Retry> {
@@ -235,8 +225,4 @@ fn poll(state: State) -> Step {
 fn wait_for_others(state: State, status: &Status) -> Step {
     let note = format!("someone else is changing the stack ({status})");
     Step::Wait { state: state.stored(), after: PATIENT_POLL, note: Some(note) }
-}
-
-fn failed(cause: String) -> Step {
-    Step::Ended(Outcome::Failed { cause, log: Vec::new() })
 }

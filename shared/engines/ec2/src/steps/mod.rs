@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use stackhook_aws::step::{failed, resume, settle};
 use stackhook_aws::{Access, Fault, Outside, Target};
 use stackhook_domain::drift::Drift;
 use stackhook_domain::plan::{Outputs, Plan, Value};
@@ -84,18 +85,9 @@ impl Engine for Ec2 {
         stored: Option<&Opaque>,
         directive: Directive,
     ) -> Result<Step, Retry> {
-        // During an upgrade, the next worker may be one that can read it.
-        let state = (stored.map_or(Some(State::Looking), State::read))
-            .ok_or_else(|| Retry("another version of stackhook began this".to_owned()))?;
-        // While a deployment may be running, no refusal is a reason to let go of it.
+        let state = resume(stored, State::read)?.unwrap_or(State::Looking);
         let may_be_running = state.may_be_running();
-        match self.advance(job, state, directive).await {
-            Ok(step) => Ok(step),
-            Err(fault @ Fault::Permanent { .. }) if !may_be_running => {
-                Ok(failed(fault.to_string()))
-            }
-            Err(fault) => Err(Retry(fault.to_string())),
-        }
+        settle(self.advance(job, state, directive).await, may_be_running)
     }
 }
 
@@ -201,10 +193,6 @@ fn checked(drift: Drift) -> Step {
 
 fn live(outputs: Outputs, warnings: Vec<String>, log: Vec<String>) -> Step {
     Step::Ended(Outcome::Live(Live { outputs, warnings, log, ..Live::default() }))
-}
-
-fn failed(cause: String) -> Step {
-    Step::Ended(Outcome::Failed { cause, log: Vec::new() })
 }
 
 /// The end of an operation whose deployment or refresh AWS would not start.

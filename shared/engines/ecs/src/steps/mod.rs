@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use stackhook_aws::step::{resume, settle};
 use stackhook_aws::{Access, Fault};
 use stackhook_domain::fleet::Survey;
 use stackhook_domain::time::Timestamp;
@@ -76,21 +77,10 @@ impl Engine for Ecs {
                 },
             };
         }
-        let state = match stored.map(State::read) {
-            None => State::Surveying,
-            Some(Some(state)) => state,
-            // During an upgrade, the next worker may be one that can read it.
-            Some(None) => return Err(Retry("another version of stackhook began this".to_owned())),
-        };
+        let state = resume(stored, State::read)?.unwrap_or(State::Surveying);
         let may_be_running = state.may_be_running();
         let result = async { self.work(job).await?.step(state, directive).await };
-        match result.await {
-            Ok(step) => Ok(step),
-            Err(fault @ Fault::Permanent { .. }) if !may_be_running => {
-                Ok(failed(fault.to_string(), Vec::new()))
-            }
-            Err(fault) => Err(Retry(fault.to_string())),
-        }
+        settle(result.await, may_be_running)
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use stackhook_aws::Fault;
+use stackhook_aws::step::{failed, settle};
 use stackhook_domain::digest::Hasher;
 use stackhook_domain::ids::Identity;
 use stackhook_domain::model::{Cache, Files, Model, Site};
@@ -25,7 +26,6 @@ use self::outputs::{Outputs, Overlay};
 pub(crate) use self::shelf::Claim;
 use self::shelf::Shelf;
 use crate::Jobs;
-use crate::steps::settle;
 
 const WHILE_ANOTHER_BUILDS: Duration = Duration::from_millis(500);
 
@@ -73,11 +73,12 @@ impl Engine for WithBuilds {
         };
         // During an upgrade, the next worker may be one that can read it.
         let stage = state.map(Stage::decode).transpose().map_err(Retry)?;
-        settle(match build {
+        let stepped = match build {
             Ok(build) => self.advance(job, &build, stage, directive).await,
             Err(unreadable) if stage.is_some() => Err(Fault::Passing(unreadable)),
             Err(unreadable) => Err(Fault::permanent(unreadable)),
-        })
+        };
+        settle(stepped, false)
     }
 
     async fn document(&self, job: &Job<'_>, state: &Opaque) -> Result<Option<Opaque>, Retry> {
@@ -158,10 +159,10 @@ impl WithBuilds {
         let own = Job { token, purpose, identity, desired, memo, upstream_pending, ..*job };
         let withheld = recipe.secrets().find(|secret| job.desired.values.0.contains_key(secret));
         let stepped = match withheld {
-            Some(secret) => settle(Err(Fault::permanent(format!(
+            Some(secret) => failed(format!(
                 "The build needs `{secret}`, which the default branch's entry does not name. It \
                  runs once the request is approved."
-            ))))?,
+            )),
             None => self.jobs.step(&own, state.as_ref(), directive).await?,
         };
         let outcome = match stepped {
