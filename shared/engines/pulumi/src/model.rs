@@ -6,7 +6,7 @@ use stackhook_domain::problem::{Problem, quoted};
 use stackhook_domain::shape::{Kind, Shape, key};
 use stackhook_domain::yaml::{self, Node};
 use stackhook_order::{COMMON_KEYS, Common, Spec};
-use stackhook_stateful::{Input, Inputs, Sources, identifier, optional, sanitised};
+use stackhook_stateful::{Input, Inputs, Sources, identifier, optional, required_dir, sanitised};
 
 use crate::{KEY, Settings};
 
@@ -49,11 +49,7 @@ impl Model for PulumiModel {
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let block = entry.block;
         let common = Common::read(entry, &BLOCK)?;
-        let Some(dir) = block.setting("dir") else {
-            let problem = block.error("`pulumi` needs a `dir`");
-            return Err(problem.with_help("Give the folder that has `Pulumi.yaml`.").into());
-        };
-        let folder = Sources::place(entry.folder, dir)?;
+        let (dir, folder) = required_dir(entry, KEY, "Give the folder that has `Pulumi.yaml`.")?;
         let mut sources = Sources::default();
         let listing = sources.folder(files, &folder, &dir.location)?;
         if let Some(node) = block.setting("files") {

@@ -1,8 +1,11 @@
 //! Reads the keys of an entry.
 
 use stackhook_domain::expr::Expr;
+use stackhook_domain::model::{Checked, Entry};
 use stackhook_domain::problem::{Problem, quoted};
 use stackhook_domain::yaml::Node;
+
+use crate::Sources;
 
 /// Pulumi takes 100, and a review environment adds a few.
 const LONGEST_NAME: usize = 90;
@@ -18,6 +21,18 @@ pub fn optional<'a, T>(
     read: impl FnOnce(&'a Node<Expr>) -> Result<T, Problem>,
 ) -> Result<Option<T>, Problem> {
     block.setting(key).map(read).transpose()
+}
+
+/// The `dir` that an entry of `engine` must have, and the path from the root that it names.
+pub fn required_dir<'a>(
+    entry: &Entry<'a>,
+    engine: &str,
+    help: &str,
+) -> Checked<(&'a Node<Expr>, String)> {
+    let Some(dir) = entry.block.setting("dir") else {
+        return Err(entry.block.error(format!("`{engine}` needs a `dir`")).with_help(help).into());
+    };
+    Ok((dir, Sources::place(entry.folder, dir)?))
 }
 
 /// The text of `node`, which names an instance, a workspace or a stack, and so files too.

@@ -8,7 +8,7 @@ mod shown;
 mod sources;
 pub mod state;
 
-pub use entry::{identifier, optional, sanitised};
+pub use entry::{identifier, optional, required_dir, sanitised};
 pub use input::{Input, Inputs, Rendered};
 pub use outcome::{drift, output_text, stateless, uncertain};
 pub use shown::{Shown, difference, differences};

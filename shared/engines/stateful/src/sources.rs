@@ -64,7 +64,7 @@ impl Sources {
     }
 
     /// The path from the root that `node` names from `folder`, with no link followed.
-    pub fn place(folder: &str, node: &Node<Expr>) -> Checked<String> {
+    pub(crate) fn place(folder: &str, node: &Node<Expr>) -> Checked<String> {
         let text = node.text()?;
         path::join(folder, text).ok_or_else(|| {
             let problem = node.error(format!("the path {} leaves the repository", quoted(text)));

@@ -14,7 +14,7 @@ use stackhook_domain::problem::Problems;
 use stackhook_domain::shape::{Kind, Shape, key};
 use stackhook_domain::yaml::Node;
 use stackhook_order::{COMMON_KEYS, Common, Spec};
-use stackhook_stateful::{Input, Sources, identifier, optional};
+use stackhook_stateful::{Input, identifier, optional, required_dir};
 
 pub use self::survey::Survey;
 use crate::{DEFAULT_WORKSPACE, Distribution, KEY, Settings};
@@ -65,11 +65,8 @@ impl Model for TerraformModel {
     fn inspect(&self, entry: &Entry<'_>, files: &mut Files<'_>) -> Checked<Inspection> {
         let block = entry.block;
         let common = Common::read(entry, &BLOCK)?;
-        let Some(dir) = block.setting("dir") else {
-            let problem = block.error("`terraform` needs a `dir`");
-            return Err(problem.with_help("Give the root module's folder, from this file.").into());
-        };
-        let folder = Sources::place(entry.folder, dir)?;
+        let (dir, folder) =
+            required_dir(entry, KEY, "Give the root module's folder, from this file.")?;
         let mut settings = Settings {
             tool: optional(block, "tool", |node| node.choice(&TOOLS))?.unwrap_or_default(),
             backend_config: optional(block, "backend_config", backend::config)?.unwrap_or_default(),
