@@ -9,7 +9,7 @@ use stackhook_driver::ports::forge::{ForgeError, Request, RequestState, Result, 
 use tokio::time::Instant;
 
 use crate::cache::Cache;
-use crate::http::{Call, Http, found};
+use crate::http::{Call, Http, found, soon};
 
 const BRANCH_LIFE: Duration = Duration::from_secs(60);
 
@@ -52,6 +52,11 @@ pub(crate) async fn inside<T>(http: &Http, record: Call, result: Result<T>) -> R
 /// Whether a merge that was refused had been made before, perhaps by a call whose answer was lost.
 pub(crate) fn is_merged(request: &Request, head: &Sha) -> bool {
     matches!(request.state, RequestState::Merged { .. }) && request.head == *head
+}
+
+/// A fork's new head reaches the base repository a moment after the request shows it.
+pub(crate) fn head_is_late(repo: &Repo, request: &Request) -> ForgeError {
+    soon(format!("{repo} does not have commit {} yet", request.head.short()))
 }
 
 pub(crate) fn unrelated(request: &Request) -> ForgeError {

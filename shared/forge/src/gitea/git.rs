@@ -93,7 +93,7 @@ impl Gitea {
         Ok(best.clone())
     }
 
-    /// A fork's new head reaches the base repository a moment after the request shows it.
+    /// The commits that the request has and `tip` lacks. It waits briefly for a head that is late.
     async fn own_commits(&self, repo: &Repo, request: &Request, tip: &Sha) -> Result<Vec<Commit>> {
         let mut pauses = PAUSES.into_iter();
         loop {
@@ -101,7 +101,7 @@ impl Gitea {
             if let Some(commits) = found(pages.all().await)? {
                 return Ok(commits);
             }
-            let late = || soon(format!("{repo} does not have commit {} yet", request.head.short()));
+            let late = || project::head_is_late(repo, request);
             tokio::time::sleep(pauses.next().ok_or_else(late)?).await;
         }
     }

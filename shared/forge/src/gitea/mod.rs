@@ -21,7 +21,7 @@ use crate::http::{Call, Flavour, Http, Need, Scope, found, soon};
 use crate::hub::{self, Hub, at, record, wire};
 use crate::poll::{self, Changes, Feeds};
 use crate::text::{one_line, segment, segments};
-use crate::{archive, project, time};
+use crate::{archive, project};
 
 pub(crate) static FLAVOUR: Flavour = Flavour {
     name: "Gitea",
@@ -210,11 +210,8 @@ impl Feeds for Gitea {
     }
 
     async fn comment_changes(&self, repo: &Repo, from: Timestamp) -> Result<Changes> {
-        let call =
-            at(repo, Need::Issues, "issues/comments").query("since", time::just_before(from));
-        let pages = self.hub.http.pages(call.query("page", 1));
-        let change = |comment: wire::Comment| comment.into_change(&self.hub.http.installation);
-        self.or_none(repo, poll::whole(pages, change).await).await
+        let call = hub::recent_comments(repo, from).query("page", 1);
+        self.or_none(repo, self.hub.comment_changes(call).await).await
     }
 }
 

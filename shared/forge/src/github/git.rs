@@ -5,7 +5,7 @@ use serde::Deserialize;
 use stackhook_domain::ids::{Repo, Sha};
 use stackhook_driver::ports::forge::{Request, Result};
 
-use crate::http::{Answer, Http, Need, soon};
+use crate::http::{Answer, Http, Need};
 use crate::hub::{at, record, wire};
 use crate::project;
 use crate::text::segment;
@@ -43,7 +43,7 @@ pub(super) async fn fork_point(
     let answer = compare(http, repo, tip, &request.head).await?;
     match answer.status.as_u16() {
         404 if answer.says(&["no common ancestor"]) => Err(project::unrelated(request)),
-        404 => Err(soon(format!("{repo} does not have commit {} yet", request.head.short()))),
+        404 => Err(project::head_is_late(repo, request)),
         _ => Ok(answer.json::<Comparison>()?.merge_base_commit.sha),
     }
 }

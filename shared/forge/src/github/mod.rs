@@ -19,7 +19,7 @@ use crate::hub::{self, Hub, at, wire};
 use crate::poll::{self, Changes, Feeds};
 use crate::text::{one_line, segment};
 use crate::time::Time;
-use crate::{archive, blobs, project, time, trees};
+use crate::{archive, blobs, project, trees};
 
 pub(crate) static FLAVOUR: Flavour = Flavour {
     name: "GitHub",
@@ -269,9 +269,6 @@ impl Feeds for GitHub {
     }
 
     async fn comment_changes(&self, repo: &Repo, from: Timestamp) -> Result<Changes> {
-        let call =
-            at(repo, Need::Issues, "issues/comments").query("since", time::just_before(from));
-        let change = |comment: wire::Comment| comment.into_change(&self.hub.http.installation);
-        poll::whole(self.hub.http.pages(call), change).await
+        self.hub.comment_changes(hub::recent_comments(repo, from)).await
     }
 }

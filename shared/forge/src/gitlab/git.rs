@@ -10,7 +10,7 @@ use stackhook_domain::tree::{File, Mode, Tree};
 use stackhook_driver::ports::forge::{Request, Result};
 
 use super::{FLAVOUR, GitLab, at, record, wire};
-use crate::http::{Answer, Call, Http, Need, Scope, found, soon};
+use crate::http::{Answer, Call, Http, Need, Scope, found};
 use crate::text::segment;
 use crate::trees::{self, Depth, Folder, Guess, Listed, Listings};
 use crate::{archive, blobs, project};
@@ -83,7 +83,7 @@ impl GitLab {
         }
         let answer = self.ask_merge_base(repo, tip, &request.head).await?;
         match answer.status.as_u16() {
-            400 => Err(soon(format!("{repo} does not have commit {} yet", request.head.short()))),
+            400 => Err(project::head_is_late(repo, request)),
             404 if answer.says(&["merge base"]) => Err(project::unrelated(request)),
             _ => Ok(answer.json::<wire::Commit>()?.id),
         }

@@ -5,15 +5,16 @@ pub(crate) mod wire;
 use std::collections::BTreeMap;
 
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 use stackhook_domain::ids::{Repo, Sha, Thread};
 use stackhook_domain::time::Timestamp;
 use stackhook_driver::ports::forge::{Comment, Posted, Request, Result, State, Status, User};
 
 use crate::auth::PerSecret;
 use crate::http::{Call, Http, Need, Pages, Scope, found, soon};
+use crate::poll::{self, Changes};
 use crate::project::{self, DefaultBranches};
-use crate::text::{segment, segments};
+use crate::text::{one_line, segment, segments};
 use crate::time;
 
 /// The call for a repository itself.
@@ -38,6 +39,11 @@ pub(crate) fn comments(repo: &Repo, thread: Thread, since: Option<Timestamp>) ->
         Some(since) => call.query("since", time::just_before(since)),
         None => call,
     }
+}
+
+/// The call for the comments on all threads that have changed at `from` or later.
+pub(crate) fn recent_comments(repo: &Repo, from: Timestamp) -> Call {
+    at(repo, Need::Issues, "issues/comments").query("since", time::just_before(from))
 }
 
 /// The repositories in a list that are not archived.
@@ -126,6 +132,12 @@ impl Hub {
         let call = at(repo, Need::Requests, "pulls").query("state", "open").once();
         let open = self.http.pages(call).all::<wire::Pull>().await?;
         Ok(open.iter().map(|pull| pull.number).collect())
+    }
+
+    /// `call` is a form of [`recent_comments`].
+    pub(crate) async fn comment_changes(&self, call: Call) -> Result<Changes> {
+        let change = |comment: wire::Comment| comment.into_change(&self.http.installation);
+        poll::whole(self.http.pages(call), change).await
     }
 
     /// Those whose last verdict approves the head, and was given at `from` or later.
@@ -260,7 +272,7 @@ impl Hub {
         title: &str,
         body: &str,
     ) -> Result<Posted> {
-        let issue = json!({ "title": crate::text::one_line(title, 255), "body": body });
+        let issue = json!({ "title": one_line(title, 255), "body": body });
         self.post_issue(at(repo, Need::Issues, "issues").write(Method::POST, issue)).await
     }
 
@@ -271,7 +283,7 @@ impl Hub {
         body: &str,
         open: bool,
     ) -> Result<Posted> {
-        let issue: Value = json!({ "body": body, "state": if open { "open" } else { "closed" } });
+        let issue = json!({ "body": body, "state": if open { "open" } else { "closed" } });
         self.post_issue(
             at(repo, Need::Issues, format!("issues/{number}")).set(Method::PATCH, issue),
         )
