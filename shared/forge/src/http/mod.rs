@@ -4,12 +4,12 @@ mod answer;
 mod call;
 mod pages;
 mod quiet;
+mod transport;
 
-use std::error::Error;
 use std::time::Duration;
 
-use reqwest::header::{ACCEPT, CONTENT_TYPE, DATE, ETAG, HeaderValue, IF_NONE_MATCH, LOCATION};
-use reqwest::{Client, Response, StatusCode, redirect};
+use reqwest::header::{DATE, ETAG, HeaderValue};
+use reqwest::{Client, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use stackhook_domain::name::Name;
 use stackhook_driver::ports::forge::{ForgeError, Result};
@@ -19,19 +19,13 @@ pub(crate) use self::answer::Answer;
 pub(crate) use self::call::{Call, Need, Scope};
 pub(crate) use self::pages::Pages;
 use self::quiet::Quiet;
-use crate::auth::{Auth, Secret};
+pub(crate) use self::transport::{body_within, causes, client};
+use crate::auth::Auth;
 use crate::cache::Cache;
 use crate::settings::{Settings, SettingsError};
-use crate::text::ascii_json;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const CALL_TIMEOUT: Duration = Duration::from_secs(20);
-const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(45);
-/// Shorter than servers keep a connection, so that a write seldom meets a closed one.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The pauses before a repeatable call is tried again. Longer waits are the caller's.
 pub(crate) const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
-const MOST_REDIRECTS: usize = 5;
 const ERROR_LIMIT: usize = 64 << 10;
 const KEPT_ANSWERS: usize = 32 << 20;
 
@@ -93,21 +87,6 @@ pub(crate) fn found<T>(result: Result<T>) -> Result<Option<T>> {
         Err(ForgeError::NotFound(_)) => Ok(None),
         other => other.map(Some),
     }
-}
-
-/// A client that trusts the operator's authority, uses their proxy, and follows no redirect.
-pub(crate) fn client(settings: &Settings) -> std::result::Result<Client, SettingsError> {
-    let mut builder = Client::builder()
-        .user_agent(concat!("stackhook/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .pool_idle_timeout(IDLE_TIMEOUT)
-        .tls_certs_merge(settings.authorities()?)
-        .no_proxy();
-    if let Some(proxy) = settings.proxy()? {
-        builder = builder.proxy(proxy);
-    }
-    builder.build().map_err(|error| SettingsError::Tls(causes(error)))
 }
 
 impl Http {
@@ -241,50 +220,6 @@ impl Http {
         }
     }
 
-    /// Sends the call wherever redirects lead. The token goes only to the forge's own origin.
-    async fn follow(
-        &self,
-        call: &Call,
-        token: &Secret,
-        etag: Option<&HeaderValue>,
-    ) -> std::result::Result<Response, Fault> {
-        let home = self.url(call)?;
-        let mut url = home.clone();
-        for _ in 0..=MOST_REDIRECTS {
-            let mut request = self
-                .client
-                .request(call.method.clone(), url.clone())
-                .timeout(if call.download { DOWNLOAD_TIMEOUT } else { CALL_TIMEOUT })
-                .header(ACCEPT, call.accept.unwrap_or(self.flavour.accept));
-            if url.origin() == home.origin() {
-                request = request.bearer_auth(token.reveal());
-            }
-            for (name, value) in self.flavour.headers {
-                request = request.header(*name, *value);
-            }
-            if let Some(etag) = etag {
-                request = request.header(IF_NONE_MATCH, etag);
-            }
-            if let Some(body) = &call.body {
-                request = request.header(CONTENT_TYPE, "application/json").body(ascii_json(body));
-            }
-            let response = request.send().await.map_err(|error| self.unreachable(call, error))?;
-            let Some(next) = redirect_of(&response) else { return Ok(response) };
-            let as_secure = next.scheme() == "https" || next.scheme() == home.scheme();
-            if next.origin() != home.origin() && !(call.download && as_secure) {
-                return Err(ForgeError::Refused(format!(
-                    "{} sent {call} on to {}, where stackhook does not take its token; \
-                     set the forge's URL to the address that it really has",
-                    self.flavour.name,
-                    next.origin().ascii_serialization(),
-                ))
-                .into());
-            }
-            url = next;
-        }
-        Err(later(format!("{} redirects {call} in circles", self.flavour.name)).into())
-    }
-
     fn answer(&self, call: &Call, response: &Response, body: &[u8]) -> Answer {
         Answer {
             forge: self.flavour.name,
@@ -307,23 +242,6 @@ impl Http {
                  store a valid one, with {permission}"
             )
         })
-    }
-
-    fn unreachable(&self, call: &Call, error: reqwest::Error) -> Fault {
-        let (forge, timed_out) = (self.flavour.name, error.is_timeout());
-        let causes = causes(error);
-        if causes.contains("invalid peer certificate") {
-            return Fault::Lasting(ForgeError::Refused(format!(
-                "{forge}'s certificate is not trusted ({causes}); \
-                 if a private authority signed it, give stackhook that authority's certificate"
-            )));
-        }
-        if causes.contains("proxy authorization required") {
-            return Fault::Lasting(proxy_refusal());
-        }
-        let error = later(format!("{forge} did not answer {call}: {causes}"));
-        // A second wait would outlast the function.
-        if timed_out { Fault::Lasting(error) } else { Fault::Passing(error) }
     }
 }
 
@@ -350,34 +268,4 @@ where
 fn proxy_refusal() -> ForgeError {
     let advice = "put a valid user name and password in its URL";
     ForgeError::Refused(format!("the proxy refused stackhook; {advice}"))
-}
-
-fn redirect_of(response: &Response) -> Option<Url> {
-    matches!(response.status().as_u16(), 301 | 302 | 307 | 308).then_some(())?;
-    response.url().join(response.headers().get(LOCATION)?.to_str().ok()?).ok()
-}
-
-/// The whole body; `None` if it has more than `limit` bytes.
-pub(crate) async fn body_within(
-    response: &mut Response,
-    limit: usize,
-) -> reqwest::Result<Option<Vec<u8>>> {
-    if response.content_length().is_some_and(|length| length > limit as u64) {
-        return Ok(None);
-    }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > limit {
-            return Ok(None);
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(Some(body))
-}
-
-/// An error with all its causes, and without its URL, which can hold a download's key.
-pub(crate) fn causes(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
