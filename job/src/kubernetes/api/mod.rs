@@ -1,22 +1,22 @@
 //! Calls to the API server, for objects of any kind.
 
+mod call;
+mod discovery;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures::{StreamExt, stream};
-use kube::api::{
-    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
-};
+use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::Request;
 use kube::{Client, Config};
 use serde_json::Value as Json;
 use stackhook_kubernetes::object::Key;
 use stackhook_kubernetes::survey::Seen;
-use stackhook_kubernetes::{Kind, Lookup, MANAGER};
+use stackhook_kubernetes::{Kind, Lookup};
 
+use self::call::Call;
 use super::fault::Fault;
 use crate::context::Context;
 use crate::tool::{Doing, Error, Result};
@@ -26,10 +26,6 @@ pub(super) const AT_ONCE: usize = 8;
 const CONNECT: Duration = Duration::from_secs(5);
 /// A cluster that has not answered once by then counts as unreachable.
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
-/// Longer than the server's own limit for a call, and its webhooks'.
-const ANSWER: Duration = Duration::from_secs(70);
-/// How long a cluster that has answered before may be away.
-const OUTAGE: Duration = Duration::from_secs(60);
 const PAGE: u32 = 500;
 
 /// A way to write an object.
@@ -43,14 +39,6 @@ pub(super) enum Write<'a> {
     Create(&'a str),
     /// Replaces the version that the body names, by this manager.
     Replace(&'a str),
-}
-
-#[derive(Clone, Copy)]
-enum Call<'a> {
-    Get(&'a str),
-    List(&'a ListParams),
-    Write { name: &'a str, how: Write<'a>, body: &'a Json, dry_run: bool },
-    Delete { name: &'a str, uid: &'a str },
 }
 
 /// One cluster.
@@ -85,72 +73,6 @@ impl Api {
             answer.map_err(|it| it.doing("ask its version"))?.text("gitVersion").to_owned();
         cx.log(&format!("{} is Kubernetes {}", api.server, api.version));
         Ok(api)
-    }
-
-    /// `name` as `api_version` serves it.
-    pub(super) async fn kind(
-        &self,
-        cx: &Context,
-        api_version: &str,
-        name: &str,
-    ) -> Result<Option<Kind>> {
-        Ok(Kind::find(&self.discover(cx, &base(api_version)).await?, name))
-    }
-
-    /// The kind of `key`, in the most preferred version that has it.
-    pub(super) async fn any_version(&self, cx: &Context, key: &Key) -> Result<Option<Kind>> {
-        if key.group.is_empty() {
-            return self.kind(cx, "v1", &key.kind).await;
-        }
-        let groups = self.discover(cx, "/apis").await?;
-        let group = groups.items("groups").iter().filter(|it| it.text("name") == key.group);
-        for version in group.flat_map(|it| it.items("versions")) {
-            if let Some(kind) = self.kind(cx, version.text("groupVersion"), &key.kind).await? {
-                return Ok(Some(kind));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Every `group/version` and `group/version/Kind`, as Helm's charts ask for them.
-    pub(super) async fn capabilities(&self, cx: &Context) -> Result<Vec<String>> {
-        let groups = self.discover(cx, "/apis").await?;
-        let versions = groups.items("groups").iter().flat_map(|group| group.items("versions"));
-        let versions = versions.map(|it| it.text("groupVersion")).chain(["v1"]);
-        // An extension server that is down must not hold up every chart.
-        let kinds = async |version: &str| {
-            let all = ListParams::default();
-            let answer = self.attempt(&base(version), Call::List(&all), FIRST_ANSWER).await;
-            let resources = match answer {
-                Err(fault) if fault.code() == Some(503) => Json::Null,
-                Err(_) => self.discover(cx, &base(version)).await?,
-                Ok(resources) => resources,
-            };
-            let own =
-                resources.items("resources").iter().filter(|it| !it.text("name").contains('/'));
-            let kinds = own.map(|it| format!("{version}/{}", it.text("kind")));
-            Ok(kinds.chain([version.to_owned()]).collect::<Vec<_>>())
-        };
-        let all: Vec<Result<_>> =
-            stream::iter(versions).map(kinds).buffered(AT_ONCE).collect().await;
-        Ok(all.into_iter().collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    /// Has the next question about a kind go to the cluster again.
-    pub(super) fn forget_kinds(&self) {
-        self.discovered.borrow_mut().clear();
-    }
-
-    async fn discover(&self, cx: &Context, path: &str) -> Result<Json> {
-        if let Some(known) = self.discovered.borrow().get(path) {
-            return Ok(known.clone());
-        }
-        let found = match self.send(cx, path, Call::List(&ListParams::default())).await {
-            Err(fault) if fault.code() == Some(404) => Json::Null,
-            answer => answer.map_err(|it| it.doing(format_args!("list the kinds in {path}")))?,
-        };
-        self.discovered.borrow_mut().insert(path.to_owned(), found.clone());
-        Ok(found)
     }
 
     /// Reads an object that the job may not be allowed to.
@@ -256,69 +178,6 @@ impl Api {
                 Err(fault.doing(format_args!("delete {key}")))
             }
             _ => Ok(()),
-        }
-    }
-
-    /// Every call may be repeated: writes are idempotent, or name the version that they replace.
-    async fn send(
-        &self,
-        cx: &Context,
-        path: &str,
-        call: Call<'_>,
-    ) -> std::result::Result<Json, Fault> {
-        let (began, mut pause) = (Instant::now(), Duration::from_millis(200));
-        let persist = async {
-            loop {
-                match self.attempt(path, call, ANSWER).await {
-                    Err(fault) if fault.may_pass() && began.elapsed() < OUTAGE => {
-                        tokio::time::sleep(pause).await;
-                        pause = (pause * 2).min(CONNECT);
-                    }
-                    answer => return answer,
-                }
-            }
-        };
-        tokio::select! {
-            biased;
-            () = cx.interrupted() => Err(Fault::Interrupted),
-            answer = persist => answer,
-        }
-    }
-
-    async fn attempt(
-        &self,
-        path: &str,
-        call: Call<'_>,
-        limit: Duration,
-    ) -> std::result::Result<Json, Fault> {
-        let to = Request::new(path);
-        let request = match call {
-            Call::Get(name) => to.get(name, &GetParams::default()),
-            Call::List(page) => to.list(page),
-            Call::Delete { name, uid } => {
-                let only = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
-                to.delete(name, &DeleteParams::background().preconditions(only))
-            }
-            Call::Write { name, how, body, dry_run } => {
-                let patch = |manager| PatchParams { dry_run, ..PatchParams::apply(manager) };
-                let post =
-                    |manager: &str| PostParams { dry_run, field_manager: Some(manager.into()) };
-                let bytes = || body.to_string().into_bytes();
-                match how {
-                    Write::Apply => {
-                        let params = patch(MANAGER).force().validation_strict();
-                        to.patch(name, &params, &Patch::Apply(body))
-                    }
-                    Write::Merge(manager) => to.patch(name, &patch(manager), &Patch::Merge(body)),
-                    Write::Create(manager) => to.create(&post(manager), bytes()),
-                    Write::Replace(manager) => to.replace(name, &post(manager), bytes()),
-                }
-            }
-        };
-        let request = request.map_err(|error| Fault::Unsendable(error.to_string()))?;
-        match tokio::time::timeout(limit, self.client.request::<Json>(request)).await {
-            Ok(answer) => answer.map_err(|error| Fault::of(error, &self.server)),
-            Err(_) => Err(Fault::silence(&self.server, limit)),
         }
     }
 }
