@@ -1,12 +1,12 @@
 //! Reads a commit's files without I/O, and notes which ones were used.
 
 use std::any::Any;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Cache, Checked, path};
+use super::{Cache, Checked, Usage, path};
 use crate::ids::Sha;
 use crate::problem::{Location, Problem, nearest, quoted};
 use crate::tree::{Entry, File, Mode, Tree};
@@ -53,58 +53,6 @@ pub enum Found<'a> {
     File(FileRef),
     /// A folder.
     Folder(FolderRef<'a>),
-}
-
-/// What a reader was asked for.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Usage {
-    /// Every file and link that counts in the digest.
-    pub(crate) inputs: BTreeMap<String, File>,
-    /// Each folder that was listed or searched.
-    folders: BTreeMap<String, Arc<Tree>>,
-    /// The files, and the absences, that were looked at on the way to others.
-    probes: BTreeMap<String, Option<File>>,
-    /// The files set aside for the acting half.
-    pub(crate) kept: BTreeMap<String, File>,
-    /// The blobs whose content was needed.
-    pub(crate) read: BTreeSet<Sha>,
-    /// The blobs whose content was needed and not loaded, by path.
-    pub(crate) missing: BTreeMap<String, Sha>,
-}
-
-impl Usage {
-    /// Whether the same questions would get the same answers from `root`.
-    pub(crate) fn holds_in(&self, root: &Tree) -> bool {
-        let folder = |path: &str| match root.get(path) {
-            _ if path.is_empty() => Some(root),
-            Some(Entry::Folder(tree)) => Some(&**tree),
-            _ => None,
-        };
-        let has =
-            |path: &str, file: &File| matches!(root.get(path), Some(Entry::File(f)) if f == file);
-        let lacks = |path: &str| root.get(path).is_none() && folder(path::parent(path)).is_some();
-        self.inputs.iter().all(|(path, file)| has(path, file))
-            && self.folders.iter().all(|(path, tree)| {
-                folder(path).is_some_and(|now| std::ptr::eq(now, &**tree) || *now == **tree)
-            })
-            && self.probes.iter().all(|(path, file)| match file {
-                Some(file) => has(path, file),
-                None => lacks(path),
-            })
-    }
-
-    /// Frees what is left of the probes that led to inputs: an emptied map keeps a node.
-    pub(crate) fn shrink(&mut self) {
-        if self.probes.is_empty() {
-            self.probes = BTreeMap::new();
-        }
-    }
-
-    /// How many paths it holds, as a measure of its size.
-    pub(crate) fn paths(&self) -> usize {
-        let listed: usize = self.folders.values().map(|tree| tree.entries.len()).sum();
-        self.inputs.len() + self.kept.len() + self.probes.len() + listed
-    }
 }
 
 /// The files of one commit, as one instance sees them. Each one found counts in its digest.

@@ -6,15 +6,17 @@ pub(crate) mod glob;
 pub mod job;
 pub mod path;
 mod site;
+mod usage;
 
 use std::collections::BTreeSet;
 
 pub use cache::Cache;
+pub(crate) use files::Wish;
 pub use files::{
     FileRef, Files, FolderRef, Found, MAX_LFS_POINTER_BYTES, MAX_SOURCE_BYTES, is_lfs_pointer,
 };
-pub(crate) use files::{Usage, Wish};
 pub use site::{Cluster, Site};
+pub(crate) use usage::Usage;
 
 pub use crate::config::duration::duration;
 use crate::expr::Expr;
