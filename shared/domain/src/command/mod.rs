@@ -1,13 +1,14 @@
 //! The commands that people give in comments.
 
 pub mod atlantis;
+mod selection;
 
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization as _;
 
+pub use self::selection::{NoSuchStack, Selection};
 use crate::ids::InstanceId;
 use crate::name::Name;
-use crate::pattern::Pattern;
 use crate::problem::nearest;
 use crate::report::text::cut;
 
@@ -120,11 +121,6 @@ impl Verb {
     }
 }
 
-/// Names, `name@target`s and globs. None at all selects everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Selection(pub Vec<String>);
-
 /// Why a comment that is meant for stackhook is no command.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mistake {
@@ -156,15 +152,6 @@ pub enum Said {
     Own(Result<Command, Mistake>),
     /// It starts with `atlantis`, and counts only if the config has `atlantis_comments`.
     Atlantis(Result<atlantis::Order, Mistake>),
-}
-
-/// A pattern that selects nothing.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NoSuchStack {
-    /// What was typed.
-    pub pattern: String,
-    /// The name that it resembles.
-    pub nearest: Option<String>,
 }
 
 /// Whether a comment may be meant for the installation `name`.
@@ -267,60 +254,6 @@ fn split_patterns(text: &str) -> Vec<String> {
         }
     }
     patterns
-}
-
-impl Selection {
-    /// Whether it names nothing, and so means everything.
-    pub fn is_everything(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Whether it selects `instance`.
-    pub fn includes(&self, instance: &InstanceId) -> bool {
-        self.is_everything() || self.0.iter().any(|text| Choice::new(text).matches(instance))
-    }
-
-    /// Those of `candidates` that it selects, in their order.
-    pub fn pick<'a, T>(
-        &self,
-        candidates: impl IntoIterator<Item = (&'a InstanceId, T)>,
-    ) -> Result<Vec<T>, NoSuchStack> {
-        let candidates: Vec<_> = candidates.into_iter().collect();
-        let patterns: Vec<_> = self.0.iter().map(|text| Choice::new(text)).collect();
-        let idle = patterns.iter().find(|p| !candidates.iter().any(|(id, _)| p.matches(id)));
-        if let Some(pattern) = idle {
-            let names = candidates.iter().flat_map(|(id, _)| [id.stack(), id.label()]);
-            return Err(NoSuchStack {
-                pattern: pattern.text.to_owned(),
-                nearest: nearest(pattern.text, names).map(str::to_owned),
-            });
-        }
-        let selected = |id| patterns.is_empty() || patterns.iter().any(|p| p.matches(id));
-        Ok(candidates.into_iter().filter(|(id, _)| selected(id)).map(|(_, item)| item).collect())
-    }
-}
-
-/// One word of a command: stacks, perhaps on certain targets.
-struct Choice<'a> {
-    text: &'a str,
-    stacks: Option<Pattern>,
-    stacks_on_targets: Option<(Pattern, Pattern)>,
-}
-
-impl<'a> Choice<'a> {
-    fn new(text: &'a str) -> Self {
-        let pattern = |text| Pattern::new(text).ok();
-        let both = text.rsplit_once('@').and_then(|(stacks, on)| pattern(stacks).zip(pattern(on)));
-        Self { text, stacks: pattern(text), stacks_on_targets: both }
-    }
-
-    fn matches(&self, instance: &InstanceId) -> bool {
-        let on_target = |(stacks, targets): &(Pattern, Pattern)| {
-            stacks.matches_stack(instance.stack()) && targets.matches(instance.target())
-        };
-        self.stacks.as_ref().is_some_and(|stacks| stacks.matches_stack(instance.stack()))
-            || self.stacks_on_targets.as_ref().is_some_and(on_target)
-    }
 }
 
 #[cfg(test)]
