@@ -1,16 +1,19 @@
 //! What is wrong with a user's file: where, why, and what to do.
 
+mod location;
+mod names;
+
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::location::Location;
+pub use self::names::{is_invisible, listed, nearest, quoted};
+
 /// Longer lines are not quoted, and longer names are cut.
 const LONGEST_QUOTE: usize = 240;
-
-/// How many names a suggestion lists.
-const LISTED_NAMES: usize = 20;
 
 /// How many problems with one place or one message are shown, if there are over twice as many.
 const SHOWN_ALIKE: usize = 5;
@@ -144,148 +147,6 @@ fn thin<K: Ord>(problems: Vec<Problem>, shown: usize, group: fn(&Problem) -> K) 
     let mut kept: Vec<Problem> = groups.into_values().flatten().collect();
     kept.sort();
     kept
-}
-
-/// A file's path and text, shared by the locations in it.
-#[derive(Debug)]
-struct Source {
-    path: Arc<str>,
-    text: Arc<str>,
-    line_starts: OnceLock<Vec<usize>>,
-}
-
-impl Source {
-    fn line(&self, number: u32) -> Option<&str> {
-        let starts = self.line_starts.get_or_init(|| {
-            let ends = self.text.match_indices('\n').map(|(at, _)| at + 1);
-            std::iter::once(0).chain(ends).collect()
-        });
-        let start = *starts.get((number as usize).checked_sub(1)?)?;
-        let end = starts.get(number as usize).copied().unwrap_or(self.text.len());
-        self.text.get(start..end).filter(|line| line.len() <= LONGEST_QUOTE).map(str::trim_end)
-    }
-}
-
-/// A place in a file. It is cheap to clone.
-#[derive(Clone)]
-pub struct Location {
-    source: Arc<Source>,
-    /// Counted from 1.
-    pub line: u32,
-    /// In characters, counted from 1.
-    pub column: u32,
-}
-
-impl Location {
-    /// The start of the file at `path`. Its `text`, which may be empty, is quoted in problems.
-    pub fn start_of(path: &str, text: impl Into<Arc<str>>) -> Self {
-        let source = Source { path: path.into(), text: text.into(), line_starts: OnceLock::new() };
-        Self { source: Arc::new(source), line: 1, column: 1 }
-    }
-
-    /// Another place in the same file.
-    #[must_use]
-    pub fn at(&self, line: usize, column: usize) -> Self {
-        let counted = |number: usize| u32::try_from(number.max(1)).unwrap_or(u32::MAX);
-        Self { source: self.source.clone(), line: counted(line), column: counted(column) }
-    }
-
-    /// The file's path in the repository.
-    pub fn file(&self) -> &str {
-        &self.source.path
-    }
-
-    /// The text of this line, unless it is empty or very long.
-    pub fn source_line(&self) -> Option<&str> {
-        self.source.line(self.line).filter(|line| !line.is_empty())
-    }
-
-    /// An error here.
-    pub fn error(&self, message: impl Into<String>) -> Problem {
-        Problem {
-            severity: Severity::Error,
-            file: self.source.path.clone(),
-            line: self.line,
-            column: self.column,
-            message: message.into(),
-            help: None,
-            source_line: self.source_line().map(str::to_owned),
-        }
-    }
-
-    /// A warning here.
-    pub fn warning(&self, message: impl Into<String>) -> Problem {
-        Problem { severity: Severity::Warning, ..self.error(message) }
-    }
-}
-
-impl PartialEq for Location {
-    fn eq(&self, other: &Self) -> bool {
-        (self.line, self.column, self.file()) == (other.line, other.column, other.file())
-    }
-}
-
-impl Eq for Location {}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file(), self.line)
-    }
-}
-
-impl fmt::Debug for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self}:{}", self.column)
-    }
-}
-
-/// The candidate that `name` is most likely a misspelling of.
-pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    if name.len() > LONGEST_QUOTE {
-        return None;
-    }
-    let name = name.to_lowercase();
-    let allowed = (name.chars().count() / 3).max(1);
-    candidates
-        .into_iter()
-        .filter(|candidate| candidate.len().abs_diff(name.len()) <= allowed * 2)
-        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
-        .filter(|(distance, _)| *distance <= allowed)
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, candidate)| candidate)
-}
-
-/// A user's text in backticks, cut if long, with invisible characters spelled out.
-pub fn quoted(text: &str) -> String {
-    let mut shown = String::from("`");
-    for (count, c) in text.chars().enumerate() {
-        if count == LONGEST_QUOTE {
-            shown.push('…');
-            break;
-        } else if is_invisible(c) {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown + "`"
-}
-
-/// Whether a reader would miss `c`, or take it for a space.
-pub fn is_invisible(c: char) -> bool {
-    let formatting =
-        matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}');
-    c.is_control() || (c.is_whitespace() && c != ' ') || formatting || c == '\u{feff}'
-}
-
-/// Names in backticks, between commas. A long list is cut, and says how much is left out.
-pub fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let mut names = names.into_iter();
-    let shown = names.by_ref().take(LISTED_NAMES).map(quoted).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => shown,
-        rest => format!("{shown} and {rest} more"),
-    }
 }
 
 #[cfg(test)]
