@@ -1,26 +1,28 @@
 //! The one comment on a request, and the issue that stands in for it after a direct push.
 
+mod sections;
+mod unplanned;
+
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 
+use self::sections::{differences, risks, trouble};
+pub use self::unplanned::{broken, fork_note};
 use super::Voice;
-use super::detail::{consequence, diff, verb};
 use super::graph::graph;
 use super::group::{Group, groups};
 use super::log;
 use super::matrix::matrix;
 use super::placement::placement;
 use super::review::Review;
-use super::row::{Gate, Row, Stage};
+use super::row::{Row, Stage};
 use super::summary::{Standing, Summary, totals};
-use super::text::{Block, cell, code, count, cut, quoted, some_of};
+use super::text::{Block, cell, code, count, cut};
 use crate::fleet::Choices;
 use crate::ids::Sha;
 use crate::name::Name;
-use crate::plan::{Data, Effect, Plan};
 use crate::policy;
 use crate::problem::Problem;
-use crate::risk::removes;
 
 /// What a report is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -251,103 +253,6 @@ fn signature(name: &Name) -> String {
     name.custom().map(|name| format!(" ({name})")).unwrap_or_default()
 }
 
-/// Every action that removes something or changes access. No level leaves out a removal.
-fn risks(text: &mut String, groups: &[Group<'_>], detail: Detail) {
-    let (mut removals, mut access) = (String::new(), Vec::new());
-    for group in groups {
-        let Some(plan) = &group.first.plan else { continue };
-        let mut lines = removal_lines(plan, detail.members > 0).peekable();
-        if lines.peek().is_some() {
-            _ = writeln!(removals, "- {}", members(group, detail));
-            lines.for_each(|line| _ = writeln!(removals, "  - {line}"));
-        }
-        let names = plan.actions.iter().filter(|action| action.security).map(|a| a.name.as_str());
-        let names = some_of(names, detail.names);
-        if !names.is_empty() {
-            access.push(format!("- {}: {names}\n", group.title()));
-        }
-    }
-    if !removals.is_empty() {
-        _ = writeln!(text, "**Risky actions**\n\n{removals}");
-    }
-    if !access.is_empty() {
-        access.truncate(detail.lines);
-        _ = writeln!(text, "**IAM and security group changes**\n\n{}", access.concat());
-    }
-}
-
-fn removal_lines(plan: &Plan, with_types: bool) -> impl Iterator<Item = String> {
-    let whole = match plan.effect {
-        Effect::Delete => Some("**delete the stack**, with all that is in it"),
-        Effect::Recreate => Some("**delete the stack and create it again**"),
-        _ => None,
-    };
-    let worth_a_line = move |data| plan.effect != Effect::Delete || data;
-    let actions = plan.actions.iter().filter(|action| removes(action.verb));
-    let actions = actions.filter(move |action| worth_a_line(action.data.is_some()));
-    whole.map(str::to_owned).into_iter().chain(actions.map(move |action| {
-        let stress = if action.data == Some(Data::Lost) { "**" } else { "" };
-        let kind =
-            if with_types { format!(" ({})", code(&action.resource_type)) } else { "".into() };
-        let (verb, name) = (verb(action.verb), code(&action.name));
-        format!("{stress}{verb}{stress} {name}{kind}{}", consequence(action))
-    }))
-}
-
-fn trouble(text: &mut String, groups: &[Group<'_>], detail: Detail) {
-    let explanations = groups.iter().filter_map(|group| {
-        let who = members(group, detail);
-        Some(match &group.first.stage {
-            Stage::Failed(cause) => {
-                format!("{who} failed:\n\n{}", quoted(&cut(log::split(cause).0, detail.cause)))
-            }
-            Stage::Behind(inputs) => format!(
-                "{who} is behind: the base branch has also changed {}. Update the branch.\n",
-                some_of(inputs.iter().map(String::as_str), detail.names)
-            ),
-            Stage::Gated(Gate::Unshown(names)) if !names.is_empty() => format!(
-                "{who} stopped before it changed anything. No request showed what happens to {}.\n",
-                some_of(names.iter().map(String::as_str), detail.names)
-            ),
-            _ => return None,
-        })
-    });
-    explanations.take(detail.lines).for_each(|explanation| _ = writeln!(text, "{explanation}"));
-}
-
-fn members(group: &Group<'_>, detail: Detail) -> String {
-    match group.rows.len() {
-        1 => group.title(),
-        _ => format!("{} ({})", group.title(), group.names(detail.names)),
-    }
-}
-
-fn differences(text: &mut String, group: &Group<'_>, detail: Detail) {
-    let mut body = String::new();
-    if group.rows.len() > 1 {
-        _ = writeln!(body, "{}\n", group.names(detail.names));
-    }
-    let mut written = Vec::new();
-    for row in group.rows.iter().take(detail.members) {
-        let block = row.plan.as_ref().map(|plan| diff(plan, detail.value)).unwrap_or_default();
-        let fenced = block.fenced("diff");
-        if block.is_empty() || (detail.members < usize::MAX && written.contains(&fenced)) {
-            continue;
-        }
-        if group.rows.len() > 1 {
-            _ = writeln!(body, "In {}{}:\n", code(row.instance.label()), log::markdown(row));
-        }
-        _ = writeln!(body, "{fenced}");
-        written.push(fenced);
-    }
-    if !body.is_empty() {
-        let changes = group.first.plan.as_ref().map(|plan| format!(": {}", totals([plan])));
-        let each = if group.rows.len() > 1 && changes.is_some() { " each" } else { "" };
-        let title = format!("{}{}{each}", group.html_title(), changes.unwrap_or_default());
-        _ = writeln!(text, "<details><summary>{title}</summary>\n\n{body}</details>\n");
-    }
-}
-
 /// The last resort, when the risky actions alone are too many: as many whole lines as fit.
 fn overflow(text: &str, room: usize) -> String {
     const NOTICE: &str = "\n**There are more risky actions than fit here. Read the full plan.**\n";
@@ -359,34 +264,4 @@ fn overflow(text: &str, room: usize) -> String {
         _ = writeln!(kept, "{line}");
     }
     kept + NOTICE
-}
-
-/// The comment for a commit whose config or templates cannot be read.
-pub fn broken(commit: &Sha, problems: &[Problem], name: &Name) -> String {
-    const SHOWN: usize = 20;
-    let mut block = Block::default();
-    for problem in problems.iter().take(SHOWN) {
-        block.push(" ", &cut(&problem.to_string(), 700));
-    }
-    if problems.len() > SHOWN {
-        block.push(" ", &format!("and {} more", problems.len() - SHOWN));
-    }
-    format!(
-        "{}\n### {} has {}{}\n\n{}\nNo stack was touched. `stackhook check` finds these offline.\n",
-        name.marker(),
-        code(commit.short()),
-        count(problems.len(), "error"),
-        signature(name),
-        block.fenced("text"),
-    )
-}
-
-/// The comment for a fork's request that touches a stack.
-pub fn fork_note(commit: &Sha, name: &Name) -> String {
-    format!(
-        "{}\nThis request comes from a fork, so it is not planned by itself. A member who has \
-         read {} can ask for a plan by commenting `{name} plan`.\n",
-        name.marker(),
-        code(commit.short())
-    )
 }
