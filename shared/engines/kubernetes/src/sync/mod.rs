@@ -1,22 +1,25 @@
 //! Decides what an apply does: the plan that people see, and the stages that carry it out.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod manifest;
+mod phases;
+
+use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
-use stackhook_domain::digest::Hasher;
 use stackhook_domain::plan::{Action, Difference, Effect, Outputs, Plan, Value, Verb};
-use stackhook_domain::problem::quoted;
 use stackhook_order::Mode;
 
-use crate::annotations::{Hook, OPTIONS, Occasion, Phase, Rules};
-use crate::diff::compare;
+pub use self::manifest::force_advice;
+use self::manifest::{manifest, obstacle};
+use self::phases::hooks_digest;
+pub(crate) use self::phases::{hook_tasks, waves};
+use crate::annotations::{Hook, Phase, Rules};
 use crate::inventory::Inventory;
-use crate::json::Lookup;
-use crate::object::{DIGEST, Key, Object};
+use crate::object::{Key, Object};
 use crate::removal::{self, Doomed};
 use crate::show::{IsSecret, Veil};
 use crate::spec::Spec;
-use crate::survey::{Seen, Survey, Wanted};
+use crate::survey::{Survey, Wanted};
 use crate::{kinds, outputs};
 
 /// What is asked, besides the sources.
@@ -173,162 +176,6 @@ fn first_inventory(survey: &Survey) -> Inventory {
     let is_there = |it: &Wanted| !it.seen.live().is_null() && !kinds::is_foundation(&it.object.key);
     let installed = survey.wanted.iter().any(is_there);
     Inventory { installed, hooks: installed.then(|| hooks_digest(survey)), ..Inventory::default() }
-}
-
-/// Why `wanted` cannot be applied, or else a warning about it.
-fn obstacle(
-    wanted: &Wanted,
-    survey: &Survey,
-    request: Request<'_>,
-) -> Result<Option<String>, String> {
-    let Wanted { object, kind, seen, .. } = wanted;
-    let (key, version) = (&object.key, object.api_version());
-    if let Some(rival) = survey.rivals.get(key) {
-        let cause = format!("{key} belongs to the stack {}.", quoted(rival));
-        return match request.upstream_pending {
-            true => Ok(Some(format!("{cause} The apply fails unless that has let it go."))),
-            false => Err(format!(
-                "{cause} To move it, annotate it there with `{OPTIONS}: Prune=false`, and then \
-                 remove it there. If that stack is gone, delete its {}.",
-                Inventory::key(rival)
-            )),
-        };
-    }
-    let is_foreign = !seen.live().is_null() && seen.owner() != Some(&request.spec.owner());
-    if is_foreign && request.spec.copy_of.is_some() {
-        return Err(format!(
-            "{key} exists already, and a review environment takes over nothing. Keep the object \
-             in the stack's `namespace`, or move it to a stack without `review_env`."
-        ));
-    }
-    let others = || survey.wanted.iter().map(|it| &it.object);
-    let is_served = kind.as_ref().is_some_and(|kind| kind.api_version == version);
-    if is_served || others().any(|other| kinds::defines(&other.body, key)) {
-        return Ok(None);
-    }
-    let cause = format!("The cluster has no kind {} in {}", quoted(&key.kind), quoted(version));
-    let installs =
-        |other: &Object| other.key.group != key.group && kinds::may_install_kinds(&other.key);
-    if !kinds::is_built_in(&key.group) && (request.upstream_pending || others().any(installs)) {
-        return Ok(Some(format!("{cause} yet, so {key} is unchecked. The apply waits for it.")));
-    }
-    Err(match kind {
-        Some(kind) => format!("{cause}, for {key}. It has it in {}.", quoted(&kind.api_version)),
-        None => format!(
-            "{cause}, for {key}. Check the spelling, or install its CustomResourceDefinition in \
-             this stack or in one that it `depends_on`."
-        ),
-    })
-}
-
-/// What happens to an object that is not a hook.
-fn manifest(
-    wanted: &Wanted,
-    survey: &Survey,
-    request: Request<'_>,
-    warnings: &mut Vec<String>,
-) -> (Option<Action>, Work) {
-    let Wanted { object, rules, kind, seen } = wanted;
-    let (key, live) = (&object.key, seen.live());
-    let veil = Veil::new(key, live, request.is_secret);
-    let is_ours = seen.owner() == Some(&request.spec.owner());
-    let reclaim = request.mode == Mode::Heal;
-    let restart = request.mode == Mode::Redeploy && kinds::restarts(key) && !seen.is_gone();
-    let work = Work::Apply { force: rules.force && !seen.is_gone(), reclaim, restart };
-    let is_listed = survey.inventory.as_ref().is_some_and(|it| it.objects.contains(key));
-    if seen.is_gone() || (*seen == Seen::Forbidden && !is_listed) {
-        return (Some(creation(object, request)), work);
-    }
-    if *seen == Seen::Forbidden {
-        warnings
-            .push(format!("Plans may not read {key}. The apply changes it only if it differs."));
-        return (Some(action(Verb::Update, key)), work);
-    }
-
-    let mut differences = veil.differences(&compare(object, live, reclaim));
-    if restart {
-        let (before, after) = (Value::Text("running".into()), Value::Text("restarted".into()));
-        differences.push(Difference { path: "pods".into(), before, after, replaces: false });
-    }
-    let is_applied = live.annotation(DIGEST) == Some(&object.digest());
-    if differences.is_empty() && is_ours && is_applied {
-        return (None, Work::Watch);
-    }
-    for difference in &mut differences {
-        let is_fixed = kinds::is_immutable(key, live, &difference.path);
-        difference.replaces = is_fixed && rules.force;
-        if is_fixed && !rules.force {
-            warnings.push(format!(
-                "{} of {key} cannot change. {}",
-                quoted(&difference.path),
-                force_advice()
-            ));
-        }
-    }
-    let (verb, data) = match rules.force && (is_ours || !differences.is_empty()) {
-        true => (Verb::MayReplace, kinds::data(key, kind.as_ref(), live)),
-        false => (if is_ours { Verb::Update } else { Verb::Import }, None),
-    };
-    let work = Work::Apply { force: verb == Verb::MayReplace, reclaim, restart };
-    (Some(Action { data, differences, ..action(verb, key) }), work)
-}
-
-/// What to do about a field that cannot change.
-pub fn force_advice() -> String {
-    format!("To have the object deleted and made anew, annotate it with `{OPTIONS}: Force=true`.")
-}
-
-/// The content of a Secret stays out, because the inventory is easier to read than a Secret is.
-fn hooks_digest(survey: &Survey) -> String {
-    let hooks = survey.wanted.iter().filter(|it| it.rules.hook.is_some()).map(|it| &it.object);
-    let digests = hooks.map(|it| if it.key.is_secret() { it.key.full_name() } else { it.digest() });
-    let sorted: BTreeSet<String> = digests.collect();
-    sorted.iter().fold(Hasher::new("hooks 1"), Hasher::field).finish().to_string()
-}
-
-/// The hooks that run in `phases`. Those that are sure to run go into `plan`.
-pub(crate) fn hook_tasks<'a>(
-    survey: &'a Survey,
-    phases: &[Phase],
-    installed: bool,
-    request: Request<'_>,
-    plan: &mut Plan,
-) -> Vec<(Phase, &'a Wanted, Work)> {
-    let never = if installed { Occasion::Install } else { Occasion::Upgrade };
-    let mut tasks = Vec::new();
-    for wanted in &survey.wanted {
-        let Some(hook) = &wanted.rules.hook else { continue };
-        let due =
-            hook.phases.iter().filter(|(phase, when)| phases.contains(phase) && *when != never);
-        let due: BTreeSet<Phase> = due.map(|(phase, _)| *phase).collect();
-        tasks.extend(due.iter().map(|phase| (*phase, wanted, Work::Run(hook.clone()))));
-
-        let (key, live) = (&wanted.object.key, wanted.seen.live());
-        let is_deleted = !live.is_null() && (hook.delete_before || hook.delete_on_success);
-        let data = kinds::data(key, wanted.kind.as_ref(), live).filter(|_| is_deleted);
-        if data.is_some() || due.iter().any(|phase| *phase != Phase::SyncFail) {
-            // Running a hook again is its purpose, so only lost data makes that a risk.
-            let verb = if data.is_some() { Verb::Replace } else { Verb::Create };
-            let run = || Action { verb, data, ..creation(&wanted.object, request) };
-            plan.actions.extend((!due.is_empty()).then(run));
-        }
-    }
-    tasks
-}
-
-/// The tasks of `phases` by phase and wave, with namespaces and definitions before all.
-pub(crate) fn waves(tasks: &[(Phase, &Wanted, Work)], phases: &[Phase]) -> Vec<Stage> {
-    let mut waves = BTreeMap::<Option<(Phase, i32)>, Vec<Task>>::new();
-    for (phase, wanted, work) in tasks.iter().filter(|(phase, ..)| phases.contains(phase)) {
-        let is_first = wanted.rules.hook.is_none() && kinds::is_foundation(&wanted.object.key);
-        let wave = waves.entry((!is_first).then_some((*phase, wanted.rules.wave))).or_default();
-        wave.push(Task { object: wanted.object.clone(), work: work.clone() });
-    }
-    let ordered = |mut wave: Vec<Task>| {
-        wave.sort_by_cached_key(|task| (kinds::rank(&task.object.key), task.object.key.clone()));
-        Stage::Apply(wave)
-    };
-    waves.into_values().map(ordered).collect()
 }
 
 /// The plan of an instance that cannot be compared with its cluster yet: anything may change.
