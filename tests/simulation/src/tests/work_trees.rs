@@ -139,6 +139,18 @@ fn a_stack_that_no_commit_has_stays_until_one_takes_it_over() {
 }
 
 #[test]
+fn a_failure_does_not_delete_a_stack_that_no_commit_has() {
+    let mut world = under("removed: delete, confirm: never");
+    let config = ruled("removed: delete, confirm: never")
+        .replace("stacks:\n", "stacks:\n  new: { toy: { template: new.toy } }\n");
+    let new = |template: &str| edited(&[(CONFIG_FILE, &config), ("new.toy", template)]);
+    world.applies(new("output Out 1\ndata Db 1"), "new: applied");
+    world.applies(new("output Out 2\ndata Db 1\nfails"), "new: failed");
+    world.has("new", "1");
+    world.says("Success: new: pinned to a work tree");
+}
+
+#[test]
 fn a_work_tree_cannot_loosen_a_rule() {
     for (rule, refusal) in [
         ("apply: manual", "rule `apply`"),
@@ -276,4 +288,32 @@ stacks: { app: { targets: all, toy: { template: app.toy, name: '${{ target.name 
     world.applies(only("app@prod", change()), "app@test must get this change first");
     world.applies(only("app@test", change()), "app@test: applied");
     world.applies(only("app@prod", change()), "app@prod: applied");
+}
+
+#[test]
+fn an_earlier_target_whose_plan_is_empty_does_not_stand_in_the_way() {
+    let config = "version: 1
+targets: { test: { vars: { size: small } }, prod: { after: [test], vars: { size: large } } }
+stacks:
+  app:
+    targets: all
+    watch: [notes.txt]
+    toy:
+      template: app.toy
+      name: '${{ target.name }}'
+      parameters: { In: '${{ target.vars.size }}' }";
+    let files = [(CONFIG_FILE, config), ("app.toy", "output Out {In}"), ("notes.txt", "1")];
+    let mut world = Simulation::with(&files);
+    let larger = config.replace("large", "huge");
+    world.applies(edited(&[(CONFIG_FILE, &larger), ("notes.txt", "2")]), "app@prod: applied");
+}
+
+#[test]
+fn the_default_branch_does_not_stand_in_for_one_that_has_yet_to_deploy() {
+    let config = "version: 1
+targets: { test: {}, prod: { branch: stable } }
+stacks: { app: { targets: all, toy: { template: app.toy, name: '${{ target.name }}' } } }";
+    let mut world = Simulation::with(&[(CONFIG_FILE, config), ("app.toy", "output Out 1")]);
+    world.applies(only("app@prod", Local::default()), "app@prod follows another branch");
+    assert_eq!(world.deployments().len(), 1);
 }

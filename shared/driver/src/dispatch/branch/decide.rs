@@ -10,6 +10,7 @@ use stackhook_domain::workspace::{Instance, Workspace};
 
 use super::entry::{Cause, Consent, Entry, Goal, Outcome, State};
 use super::gates::Gatekeeper;
+use super::pins::Pin;
 use super::{Basis, Branch, Run};
 use crate::dispatch::checks::{Checks, Clearance};
 use crate::dispatch::context::{Timers, look_again};
@@ -197,6 +198,9 @@ impl Run<'_> {
             });
         }
         let Some(instance) = instance else {
+            if let Some(pin) = &entry.pin {
+                return need_of_pin(pin, record, records);
+            }
             let version = record.last_version().filter(|_| record.is_owned_by(repo, &self.name));
             // What its entry took over under a new name may be this one, spelled another way. And
             // what only a request has taken over was never the branch's to delete.
@@ -373,6 +377,18 @@ impl Run<'_> {
         let (repo, branch) = (self.cx.repo().clone(), self.name.clone());
         Owner { repo, branch, target: entry.instance.target().to_owned() }
     }
+}
+
+/// For an instance that a work tree made, and that no commit has.
+fn need_of_pin(pin: &Pin, record: &InstanceRecord, records: &Instances) -> Need {
+    let values = inputs::restated(&pin.values, |id, key| {
+        records.get(pin.upstreams.get(id)?).output(key).cloned()
+    });
+    let input = inputs::digest_at(pin.version.source, &values, |id| pin.upstreams.get(id));
+    if record.applied == Some(input) && record.is_at_rest() {
+        return Need::Nothing;
+    }
+    Need::Work(Some(input), Subject::Restored { version: pin.version.clone(), values })
 }
 
 /// An instance that is due.

@@ -76,6 +76,8 @@ pub(crate) async fn vet(
         let owner = Owner { repo: repo.clone(), branch: branch.to_owned(), target };
         let refusal = if let Some(refusal) = records.get(identity).refusal(identity, &owner) {
             refusal
+        } else if basis.charter.has_target(id.target()) && !state.follows(id.target()) {
+            format!("{name} follows another branch, which has not deployed it yet; push that first")
         } else if line.map(|line| line.source) != parcel.over {
             format!("{branch} has changed {name} since the plan; merge or rebase, and apply again")
         } else if state.is_awaited(identity) {

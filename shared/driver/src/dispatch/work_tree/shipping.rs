@@ -37,7 +37,7 @@ impl Remote {
     ) -> Result<Found<Offer>> {
         let (Self { platform, repo, .. }, due) = (self, forecast.due(tree));
         let instances: Vec<_> = due.iter().map(|(instance, _)| *instance).collect();
-        let (followed, lineup) = match self.line_up(tree, &instances).await? {
+        let (followed, lineup) = match self.line_up(tree, forecast, &instances).await? {
             Ok(found) => found,
             Err(refusal) => return Ok(Err(refusal)),
         };
@@ -46,6 +46,8 @@ impl Remote {
             let values = forecast.values.get(&instance.identity).cloned().unwrap_or_default();
             let upstreams = instance.upstreams.iter().chain(inputs::referred(instance));
             let upstreams = upstreams.filter_map(|id| tree.workspace.get(id));
+            // A plan made with an input that may change need not show which outputs follow it.
+            let is_uncertain = inputs::missing(&values).is_some();
             let parcel = Parcel {
                 version: tree.version(platform, repo, instance, values.clone()).await?,
                 values,
@@ -54,7 +56,7 @@ impl Remote {
                 rules: instance.rules.clone(),
                 shown: Shown::of(plan),
                 adopt: plan.effect.alters_existing(),
-                moves_outputs: moves_outputs(plan),
+                moves_outputs: is_uncertain || moves_outputs(plan),
                 watch: instance.watch_in_wave(),
                 replaces: None,
                 overtaken: false,
@@ -81,10 +83,15 @@ impl Remote {
     async fn line_up(
         &self,
         tree: &WorkTree<'_>,
+        forecast: &Forecast,
         due: &[&Instance],
     ) -> Result<Found<(&Followed, Lineup)>> {
         let followed = due.first().map_or(&self.default, |first| self.branch_of(first));
-        let earlier = earlier(tree, followed, due);
+        let mut earlier = earlier(tree, followed, due);
+        // One whose plan is empty is never applied, so its record keeps the old sources.
+        let settled = forecast.rows.iter().filter(|row| row.stage == Stage::UpToDate);
+        let settled: BTreeSet<_> = settled.map(|row| &row.instance).collect();
+        earlier.retain(|instance| !settled.contains(&instance.id));
         let identities = due.iter().chain(&earlier).map(|it| it.identity.clone()).collect();
         let records = Instances::read(&self.platform, identities).await?;
         let objection = due.iter().find_map(|instance| {
@@ -109,7 +116,7 @@ impl Remote {
             deployment.is_none_or(|deployment| deployment.version.source != instance.source)
         });
         let skipped = skipped.map(|instance| {
-            format!("{} must get this change first; name it too, or apply it", instance.id.label())
+            format!("{} must get this change first; name it too", instance.id.label())
         });
         Ok(match objection.or(skipped) {
             Some(refusal) => Err(refusal),
