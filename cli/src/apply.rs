@@ -52,12 +52,13 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
             }
         };
         session.finish(&rows, &shown, "Applied")?;
-        deployment::all_went_well(&rows, "the apply is not complete")?;
-        if let Site::Remote { .. } = session.site {
+        let has_applied = rows.iter().any(|row| row.stage == Stage::Applied);
+        if has_applied && matches!(session.site, Site::Remote { .. }) {
             output::note(
                 "a stack that now differs from its branch is pinned until a commit changes it",
             );
         }
+        deployment::all_went_well(&rows, "the apply is not complete")?;
         Ok(ExitCode::SUCCESS)
     })
 }
@@ -72,7 +73,8 @@ async fn confirm_and_apply(
     let due = forecast.rows.iter().filter(|row| row.stage == Stage::Planned).count();
     let confirm = async || {
         let question = format!("Apply {}?", counted(due, "instance"));
-        ensure!(options.yes || screen.ask(&question).await, "nothing was applied");
+        let agreed = options.yes || screen.ask(&question).await;
+        ensure!(agreed && !screen.terminal().is_interrupted(), "nothing was applied");
         Ok(screen.progress("Applying", due))
     };
     match site {

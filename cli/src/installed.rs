@@ -107,9 +107,14 @@ impl Installed {
 }
 
 async fn going_by(client: &Client, name: &str) -> Result<Option<Stack>> {
-    // A user who may not list stacks can still give the stack's own name.
     let stacks = client.describe_stacks().into_paginator().items().send().try_collect().await;
-    let mut stacks = stacks.unwrap_or_default();
+    let mut stacks = match stacks {
+        Ok(stacks) => stacks,
+        // A user who may not list stacks can still give the stack's own name.
+        Err(error) if error.code().is_some_and(|it| it.starts_with("AccessDenied")) => Vec::new(),
+        // Taken for "there is none", this would have `apply` work behind the installation's back.
+        Err(error) => return Err(anyhow!(error).context("cannot list the stacks; try again")),
+    };
     stacks.retain(|stack| is_installation(stack) && parameter(stack, NAME_PARAMETER) == name);
     if stacks.len() > 1 {
         let names: Vec<_> = stacks.iter().filter_map(Stack::stack_name).collect();
