@@ -24,6 +24,7 @@ const ECS: [&str; 5] = [
 ];
 const STACK: [&str; 2] = ["CI_AWS_CF_CREATE_STACK_FILE", "CI_AWS_CF_STACK_NAME"];
 const RELEASE: [&str; 2] = ["CI_AWS_EC2_DEPLOYMENT_FILE", "CI_AWS_S3_PUSH_FILE"];
+const REGIONS: [&str; 2] = ["AWS_REGION", "AWS_DEFAULT_REGION"];
 
 /// What shows that a pipeline deploys to AWS, although its variables are in the project's settings.
 const SIGNS: [&str; 3] =
@@ -60,21 +61,33 @@ pub(super) fn read(repository: &Repository<'_>, given: &Given, draft: &mut Draft
         }
     }
     let (has_jobs, before) = (scopes.len() > 1, draft.stacks.len());
-    let mut seen = BTreeSet::new();
+    let mut seen = BTreeMap::<Vec<_>, Option<String>>::new();
     for (job, mut variables) in scopes {
         // As in GitLab, the project's settings win.
         variables.0.extend(settings.0.clone());
         let is_part = job.is_empty() && has_jobs;
+        let region = REGIONS.iter().find_map(|name| variables.get(name).ok());
+        let mut is_elsewhere = false;
         let mut is_new = |names: &[&'static str], key: &str| {
             let values: Vec<_> =
                 names.iter().map(|name| (*name, variables.get(name).ok())).collect();
             let is_meant = names.iter().any(|name| variables.0.contains_key(*name));
             let is_whole = !is_part || variables.0.contains_key(key);
-            is_meant && is_whole && seen.insert(values)
+            if !is_meant || !is_whole {
+                return false;
+            }
+            let is_first = !seen.contains_key(&values);
+            is_elsewhere |= *seen.entry(values).or_insert_with(|| region.clone()) != region;
+            is_first
         };
         let (ecs, stack) =
             (is_new(&ECS, "CI_AWS_ECS_SERVICE"), is_new(&STACK, "CI_AWS_CF_STACK_NAME"));
         let release = is_new(&RELEASE, "CI_AWS_EC2_DEPLOYMENT_FILE");
+        if is_elsewhere {
+            let message = format!("the job {} uses the same names in another region", quoted(job));
+            let help = "If it deploys there, add a target with that `region` to its stacks.";
+            draft.note(gap(&variables.place(&REGIONS), message, help));
+        }
         if ecs {
             service(&variables, job, draft);
         }
@@ -157,8 +170,7 @@ impl Variables {
     }
 
     fn locate(&self, stack: &mut Stack) {
-        if let Some(name) =
-            ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find(|it| self.0.contains_key(**it))
+        if let Some(name) = REGIONS.iter().find(|it| self.0.contains_key(**it))
             && let Some(region) = stack.need(self.get(name))
         {
             stack.set_region(&region, &self.place(&[*name]));

@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stackhook_cloudformation::model::{Template, split_words};
 use stackhook_domain::model::path;
-use stackhook_domain::problem::{Location, quoted};
+use stackhook_domain::problem::{Location, Problem, quoted};
 
 use super::templates::{self, Omitted};
 use super::{parameter_files, sam, variables};
 use crate::datum::Datum;
 use crate::draft::{Draft, Place, Stack, gap};
-use crate::repository::{Repository, extension};
+use crate::repository::{Repository, extension, line_with};
 
 const COMMANDS: [(&str, Omitted); 4] = [
     ("cloudformation deploy ", Omitted::Kept),
@@ -37,6 +37,12 @@ const OTHERS: [&str; 7] = [
 const IDLE: [&str; 8] =
     ["--confirm-", "--debug", "--fail-on-", "--no-", "--output", "--query", "--resolve-", "--s3-"];
 
+/// For a command without this option: what else in its file may say where it deploys.
+const SURROUNDINGS: [(&str, &str, [&str; 3]); 2] = [
+    ("--region", "region", ["AWS_REGION", "AWS_DEFAULT_REGION", "aws-region"]),
+    ("--profile", "account", ["AWS_PROFILE", "role-to-assume", "assume-role"]),
+];
+
 /// A word of a command, and the variable that keeps it from being known.
 struct Word {
     written: String,
@@ -58,7 +64,7 @@ pub(super) fn read(repository: &Repository<'_>, draft: &mut Draft) {
     let adopted: BTreeSet<String> = (draft.stacks.iter().flat_map(|stack| &stack.block))
         .filter_map(|(key, value)| value.as_text().filter(|_| key == "name").map(str::to_owned))
         .collect();
-    let mut seen = BTreeSet::new();
+    let mut seen = BTreeMap::new();
     for file in repository.paths().filter(is_script) {
         let text = repository.glance(file);
         // A template may hold a script for its own machines.
@@ -70,8 +76,8 @@ pub(super) fn read(repository: &Repository<'_>, draft: &mut Draft) {
             let Some(word) = command.first(&["--stack-name"]) else { continue };
             let help = "Set `name` on the stack that it deploys.";
             match &word.value {
-                Ok(name) if adopted.contains(name) => {}
-                Ok(name) => add(repository, &command, name, &mut seen, draft),
+                Ok(name) if adopted.contains(name) => doubt_adopted(&command, name, draft),
+                Ok(name) => add(repository, &command, &text, name, &mut seen, draft),
                 Err(_) => {
                     let message =
                         format!("the stack's name {} is not known", quoted(&word.written));
@@ -80,6 +86,24 @@ pub(super) fn read(repository: &Repository<'_>, draft: &mut Draft) {
             }
         }
     }
+}
+
+/// A command's options win over those of the file that the stack `name` was made from.
+fn doubt_adopted(command: &Command, name: &str, draft: &mut Draft) {
+    let mut options = PARAMETERS.iter().chain(&OTHERS).filter(|it| **it != "--stack-name");
+    if !options.any(|option| command.options.contains_key(*option)) {
+        return;
+    }
+    for stack in &mut draft.stacks {
+        if stack.block.iter().any(|(key, value)| key == "name" && value.as_text() == Some(name)) {
+            stack.doubt(other_settings(command, name));
+        }
+    }
+}
+
+fn other_settings(command: &Command, name: &str) -> Problem {
+    let message = format!("this deploys {} too, with settings that are not copied", quoted(name));
+    gap(&command.at, message, "Check which are live. For another account, write a second stack.")
 }
 
 /// The variables that `text` sets exactly once, and for certain.
@@ -187,8 +211,9 @@ impl Command {
 fn add(
     repository: &Repository<'_>,
     command: &Command,
+    script: &str,
     name: &str,
-    seen: &mut BTreeSet<(String, Place)>,
+    seen: &mut BTreeMap<(String, Place), usize>,
     draft: &mut Draft,
 ) {
     let at = &command.at;
@@ -237,6 +262,15 @@ fn add(
     if let Some(profile) = command.values("--profile", &mut stack).first() {
         stack.set_profile(profile, at);
     }
+    for (option, key, words) in SURROUNDINGS {
+        if !command.options.contains_key(option)
+            && let Some(word) = words.into_iter().find(|word| script.contains(*word))
+        {
+            let message = format!("`{word}` may say where {} is, and is not read", quoted(name));
+            let help = format!("Set the target's `{key}`, unless stackhook runs there.");
+            stack.doubt(gap(&line_with(script, word, at), message, help));
+        }
+    }
     let read = [&TEMPLATE[..], &PARAMETERS, &OTHERS].concat();
     for option in command.options.keys().filter(|option| !read.contains(&option.as_str())) {
         if !IDLE.iter().any(|idle| option.starts_with(idle)) {
@@ -245,8 +279,13 @@ fn add(
         }
     }
     // One script often has both `create-stack` and `update-stack`.
-    if seen.insert((name.to_owned(), stack.place.clone())) {
-        draft.stacks.push(stack);
+    let index = *seen.entry((name.to_owned(), stack.place.clone())).or_insert(draft.stacks.len());
+    match draft.stacks.get_mut(index) {
+        None => draft.stacks.push(stack),
+        Some(first) if first.block != stack.block || first.standing < stack.standing => {
+            first.doubt(other_settings(command, name));
+        }
+        Some(_) => {}
     }
 }
 

@@ -9,11 +9,13 @@ use stackhook_terraform::{KEY, Survey};
 use super::atlantis::Discovery;
 use super::{spelled, upward};
 use crate::draft::{Draft, Stack, gap};
-use crate::repository::{Repository, extension, top};
+use crate::repository::{Repository, extension, line_with, top};
 
 /// Where code lives that is deployed only if it has a backend.
 const LIBRARIES: [&str; 7] =
     ["example", "examples", "fixtures", "module", "modules", "test", "tests"];
+
+const WORKSPACE: &str = "terraform.workspace";
 
 /// One folder's source files.
 pub(super) struct Module {
@@ -131,11 +133,26 @@ pub(super) fn read(
         if let Some(problem) = loose_values(repository, modules, folder) {
             stack.doubt(problem);
         }
+        if let Some(problem) = unknown_workspace(repository, folder) {
+            stack.doubt(problem);
+        }
         if let Some(problem) = discovery.passes_over(folder) {
             stack.set_aside(problem);
         }
         draft.stacks.push(stack);
     }
+}
+
+/// Code that asks for its workspace is seldom deployed in the default one.
+fn unknown_workspace(repository: &Repository<'_>, folder: &str) -> Option<Problem> {
+    let names = repository.names_in(folder).into_iter();
+    let at = names.filter(|name| ["tf", "tofu"].contains(&extension(name))).find_map(|name| {
+        let file = path::child(folder, name);
+        let text = repository.glance(&file);
+        text.contains(WORKSPACE).then(|| line_with(&text, WORKSPACE, &top(&file)))
+    })?;
+    let help = "Write one stack for each that `terraform workspace list` gives, with `workspace`.";
+    Some(gap(&at, "nothing says which workspaces are deployed", help))
 }
 
 /// The `.tfvars` files of `folder` that the tool does not read by itself.

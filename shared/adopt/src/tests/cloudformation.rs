@@ -93,6 +93,37 @@ fn a_script_tells_the_name_and_what_it_leaves_to_the_shell_is_kept() {
 }
 
 #[test]
+fn a_script_whose_environment_says_where_it_deploys_waits_for_a_person() {
+    let script = "export AWS_DEFAULT_REGION=us-east-1\n\
+                  AWS_PROFILE=prod aws cloudformation deploy --stack-name app --template-file a.yaml\n";
+    let adopted = Adopted::of(&[("a.yaml", PLAIN), ("deploy.sh", script)]);
+
+    assert_eq!(adopted.stacks(), "?app");
+    adopted.notes("deploy.sh:1", "`AWS_DEFAULT_REGION`");
+    adopted.notes("deploy.sh:2", "`AWS_PROFILE`");
+}
+
+#[test]
+fn a_second_command_for_one_name_is_listed_if_it_differs() {
+    let command =
+        "sam deploy --stack-name shop --template-file a.yaml --parameter-overrides Size=1\n";
+    let same = Adopted::of(&[("a.yaml", QUEUE), ("dev.sh", command), ("prod.sh", command)]);
+    assert_eq!(same.stacks(), "shop");
+
+    let larger = command.replace("Size=1", "Size=9");
+    let other =
+        Adopted::of(&[("a.yaml", QUEUE), ("dev.sh", command), ("prod.sh", larger.as_str())]);
+    assert_eq!(other.stacks(), "?shop");
+    other.notes("prod.sh:1", "deploys `shop` too");
+
+    let config = "[default.deploy.parameters]\nstack_name = 'shop'\n";
+    let sam =
+        Adopted::of(&[("template.yaml", QUEUE), ("samconfig.toml", config), ("ci.sh", command)]);
+    assert_eq!(sam.stacks(), "?shop");
+    sam.notes("ci.sh:1", "deploys `shop` too");
+}
+
+#[test]
 fn a_git_sync_file_becomes_the_parameter_file() {
     let adopted = Adopted::of(GIT_SYNC);
 

@@ -53,6 +53,11 @@ fn root_modules_are_stacks_and_are_trusted_only_with_a_whole_backend() {
 
     let with_values = Adopted::of(&[TERRAFORM, &[("live/db/vars/prod.tfvars", "")]].concat());
     assert_eq!(with_values.stacks(), "?live/db ?local #open");
+
+    let code = "locals {\n  stage = terraform.workspace\n}\n";
+    let with_workspaces = Adopted::of(&[TERRAFORM, &[("live/db/stage.tf", code)]].concat());
+    assert_eq!(with_workspaces.stacks(), "?live/db ?local #open");
+    with_workspaces.notes("live/db/stage.tf:2", "which workspaces");
 }
 
 #[test]
@@ -90,6 +95,21 @@ fn gitlabs_variables_come_from_the_pipeline_or_are_asked_for() {
         "include:\n  - template: AWS/Deploy-ECS.gitlab-ci.yml\n",
     )]);
     bare.notes(".gitlab-ci.yml:2", "--env");
+}
+
+#[test]
+fn a_gitlab_job_that_differs_only_in_its_region_is_listed() {
+    let job = |name: &str, region: &str| {
+        format!(
+            "{name}:\n  variables:\n    AWS_DEFAULT_REGION: {region}\n    \
+             CI_AWS_CF_STACK_NAME: web\n    CI_AWS_CF_CREATE_STACK_FILE: a.yaml\n"
+        )
+    };
+    let pipeline = job("eu", "eu-west-1") + &job("us", "us-east-1");
+    let adopted = Adopted::of(&[("a.yaml", PLAIN), (".gitlab-ci.yml", pipeline.as_str())]);
+
+    assert_eq!(adopted.stacks(), "web");
+    adopted.notes(".gitlab-ci.yml:8", "another region");
 }
 
 #[test]
