@@ -106,7 +106,7 @@ impl Offline {
                 bail!("Git ignores {}", root.join(CONFIG_FILE).display())
             }
             None => bail!(
-                "there is no {CONFIG_FILE} in {}; pick the repository with -C DIR",
+                "there is no {CONFIG_FILE} in {}; run `stackhook init`, or pick a repository with -C DIR",
                 root.display()
             ),
         }

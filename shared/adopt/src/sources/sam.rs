@@ -186,7 +186,9 @@ fn values(
         for Pair { key, location, .. } in strays {
             let message =
                 format!("SAM ignores {}, which the template does not declare", quoted(key));
-            stack.note(gap(location, message, "The other values were copied into the config."));
+            let note = gap(location, message, "The other values were copied into the config.");
+            // The same line may have a hidden value.
+            stack.note(Problem { source_line: None, ..note });
         }
         let is_public = |pair: &&Pair| declared(pair).is_some_and(|parameter| !parameter.no_echo);
         stack.set("parameters", copied(said.parameters.iter().filter(is_public)));

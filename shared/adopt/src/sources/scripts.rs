@@ -12,7 +12,7 @@ use super::templates::{self, Omitted};
 use super::{parameter_files, sam, variables};
 use crate::datum::Datum;
 use crate::draft::{Draft, Place, Stack, gap};
-use crate::repository::{Repository, extension, line_with};
+use crate::repository::{Repository, extension, line_with, top};
 
 const COMMANDS: [(&str, Omitted); 4] = [
     ("cloudformation deploy ", Omitted::Kept),
@@ -43,6 +43,9 @@ const SURROUNDINGS: [(&str, &str, [&str; 3]); 2] = [
     ("--profile", "account", ["AWS_PROFILE", "role-to-assume", "assume-role"]),
 ];
 
+/// What makes a command run in another folder.
+const MOVES: [&str; 3] = ["cd", "pushd", "working-directory:"];
+
 /// A word of a command, and the variable that keeps it from being known.
 struct Word {
     written: String,
@@ -71,8 +74,9 @@ pub(super) fn read(repository: &Repository<'_>, draft: &mut Draft) {
         if !text.contains("--stack-name") || text.contains("AWS::") {
             continue;
         }
-        let Some((text, start)) = draft.take(repository.text(file)) else { continue };
-        for command in commands(&text, &start) {
+        let Some((text, _)) = draft.take(repository.text(file)) else { continue };
+        // A command's line may have a password in it, so no note quotes it.
+        for command in commands(&text, &top(file)) {
             let Some(word) = command.first(&["--stack-name"]) else { continue };
             let help = "Set `name` on the stack that it deploys.";
             match &word.value {
@@ -129,18 +133,27 @@ fn assignments(text: &str) -> BTreeMap<&str, &str> {
 fn commands(text: &str, start: &Location) -> Vec<Command> {
     let known = assignments(text);
     let mut commands = Vec::new();
-    let mut lines = (1..).zip(text.lines().map(str::trim)).peekable();
+    let depth = |line: &str| line.len() - line.trim_start().len();
+    let is_deploying = |line: &str| COMMANDS.iter().any(|(words, _)| line.contains(words));
+    let mut lines = (1..).zip(text.lines().map(str::trim_end)).peekable();
     while let Some((number, first)) = lines.next() {
-        let mut line = first.to_owned();
-        while let Some((_, next)) =
-            lines.next_if(|(_, next)| line.ends_with('\\') || next.starts_with("--"))
-        {
+        let mut line = first.trim_start().to_owned();
+        // An option on a new line with no backslash is YAML's folding, which ends with its depth.
+        let mut folded: Option<usize> = None;
+        while let Some((_, next)) = lines.next_if(|(_, next)| {
+            line.ends_with('\\')
+                || next.trim_start().starts_with("--")
+                || folded.is_some_and(|least| depth(next) >= least)
+        }) {
+            let is_folded = !line.ends_with('\\') && depth(next) > 0;
             line.truncate(line.trim_end_matches('\\').len());
-            line.extend([" ", next]);
+            line.extend([" ", next.trim_start()]);
+            if folded.is_none() && is_folded && is_deploying(&line) {
+                folded = Some(depth(next));
+            }
         }
         let at = start.at(number, 1);
-        let is_deploying = COMMANDS.iter().any(|(words, _)| line.contains(words));
-        if line.starts_with('#') || !is_deploying {
+        if line.starts_with('#') || !is_deploying(&line) {
             continue;
         }
         let words = split_words(&line, &at)
@@ -228,6 +241,14 @@ fn add(
         return draft.note(gap(at, message, "Set this `name` on the stack of its source."));
     };
     let mut stack = templates::begin_named(draft, name, name, at);
+    let is_namesake =
+        |other: &str| other != path && path::file_name(other) == path::file_name(&path);
+    if script.split_whitespace().any(|word| MOVES.contains(&word))
+        && repository.paths().any(is_namesake)
+    {
+        let message = format!("the script changes folder, and may not mean {}", quoted(&path));
+        stack.doubt(gap(at, message, "Check `template`."));
+    }
     let family = templates::claim(repository, &path, draft);
     stack.set("template", path.as_str());
     let template = family.get(&path).map(|outline| &outline.template);

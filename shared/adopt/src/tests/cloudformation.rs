@@ -124,6 +124,44 @@ fn a_second_command_for_one_name_is_listed_if_it_differs() {
 }
 
 #[test]
+fn a_command_that_yaml_folds_is_read_to_its_end() {
+    let pipeline = "steps:\n  - run: >\n      aws cloudformation deploy\n      --stack-name app\n      \
+                    --template-file a.yaml --parameter-overrides\n      Size=1\n      \
+                    --region us-east-1\n  - run: make --tags a=b\n";
+    let adopted = Adopted::of(&[("a.yaml", QUEUE), ("ci.yml", pipeline)]);
+
+    assert_eq!(adopted.stacks(), "app");
+    adopted.has("targets", "{us-east-1: {region: us-east-1}}");
+    adopted.has(
+        "stacks app cloudformation",
+        "{name: app, template: a.yaml, parameters: {Size: 1}, keep_parameters: [Colour]}",
+    );
+}
+
+#[test]
+fn a_script_that_changes_folder_is_not_trusted_to_mean_one_of_two_templates() {
+    let script = "cd net && aws cloudformation deploy --stack-name app --template-file a.yaml\n";
+    let adopted = Adopted::of(&[("a.yaml", PLAIN), ("net/a.yaml", PLAIN), ("go.sh", script)]);
+    adopted.notes("go.sh:1", "changes folder");
+}
+
+#[test]
+fn no_note_quotes_a_hidden_value() {
+    let script = "sam deploy --stack-name app -t a.yaml --parameter-overrides Password=hunter2\n";
+    let config = "[default.deploy.parameters]\nstack_name = 'shop'\n\
+                  parameter_overrides = 'Password=hunter2 Unused=1'\n";
+    let adopted = Adopted::of(&[
+        ("a.yaml", ROLE),
+        ("go.sh", script),
+        ("template.yaml", ROLE),
+        ("samconfig.toml", config),
+    ]);
+
+    adopted.notes("go.sh:1", "`Password`");
+    assert!(!format!("{:?}", adopted.adoption).contains("hunter2"));
+}
+
+#[test]
 fn a_git_sync_file_becomes_the_parameter_file() {
     let adopted = Adopted::of(GIT_SYNC);
 

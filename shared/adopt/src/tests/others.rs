@@ -42,6 +42,15 @@ fn an_atlantis_project_with_commands_of_its_own_or_many_branches_is_set_aside() 
 }
 
 #[test]
+fn an_atlantis_switch_counts_however_yaml_spells_it() {
+    let config = "version: 3\nautomerge: Yes\nprojects: [{dir: a, autoplan: {enabled: False}}]\n";
+    let adopted = Adopted::of(&[("atlantis.yaml", config), ("a/a.tf", "")]);
+
+    adopted.has("rules", "[{apply: manual, stacks: [a]}, {automerge: true}]");
+    adopted.notes("atlantis.yaml:3", "plans every stack");
+}
+
+#[test]
 fn root_modules_are_stacks_and_are_trusted_only_with_a_whole_backend() {
     let adopted = Adopted::of(TERRAFORM);
 

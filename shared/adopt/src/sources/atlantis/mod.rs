@@ -81,6 +81,12 @@ fn setting<'a>(node: &'a Node, key: &str) -> Option<(&'a str, &'a Location)> {
     Some((node.as_str()?, &node.location))
 }
 
+/// Where `key` is set to one of `words`, in any letter case.
+fn set_to<'a>(node: &'a Node, key: &str, words: [&str; 3]) -> Option<&'a Location> {
+    let (value, at) = setting(node, key)?;
+    words.iter().any(|word| value.eq_ignore_ascii_case(word)).then_some(at)
+}
+
 pub(super) fn read(repository: &Repository<'_>, modules: &Modules, draft: &mut Draft) -> Discovery {
     let mut discovery = Discovery::default();
     let Some(file) = ["atlantis.yaml", "atlantis.yml"].into_iter().find(|it| repository.has(it))
@@ -93,7 +99,7 @@ pub(super) fn read(repository: &Repository<'_>, modules: &Modules, draft: &mut D
         discovery.closed = Some(top(file));
         return discovery;
     };
-    draft.automerge = setting(&root, "automerge").is_some_and(|(value, _)| value == "true");
+    draft.automerge = set_to(&root, "automerge", ["true", "yes", "on"]).is_some();
     draft.notes.extend(unread(&root, "Atlantis", &KEYS));
 
     let mut projects = Vec::new();
@@ -214,7 +220,7 @@ fn branch(stack: &mut Stack, regex: &str, at: &Location) {
 
 /// All of the project's folder counts anyway, and so do the local modules that it calls.
 fn watch(repository: &Repository<'_>, stack: &mut Stack, autoplan: &Node, folder: &str) {
-    if let Some(("false", at)) = setting(autoplan, "enabled") {
+    if let Some(at) = set_to(autoplan, "enabled", ["false", "no", "off"]) {
         let help = "The rule `apply: manual` keeps a merge from applying it.";
         stack.doubt(gap(at, "stackhook plans every stack that a request changes", help));
     }
