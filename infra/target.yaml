@@ -366,6 +366,11 @@ Resources:
               - Effect: Allow
                 Action: [cloudformation:DeleteStack, cloudformation:TagResource]
                 Resource: !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/stackhook-scratch-*
+              # A change set that adds or drops a stack's tags needs these, though it changes nothing.
+              - Effect: Allow
+                Action: [cloudformation:TagResource, cloudformation:UntagResource]
+                Resource: "*"
+                Condition: { StringEquals: { cloudformation:CreateAction: CreateChangeSet } }
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject]
                 Resource:
