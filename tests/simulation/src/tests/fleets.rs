@@ -171,6 +171,20 @@ fn a_first_listing_that_fails_is_seen_and_is_tried_again() {
 }
 
 #[test]
+fn a_renamed_entry_that_cannot_be_listed_deletes_only_once_that_is_confirmed() {
+    let config =
+        discovering("targets: all,", CARELESS).replace("targets:\n", "targets:\n  hub: {}\n");
+    let mut world = Simulation::default();
+    world.list("a");
+    world.commit(&[(CONFIG_FILE, &config), APP]);
+    world.outside(|it| it.listing_fails = true);
+    world.commit(&[(CONFIG_FILE, &config.replace("  edge:", "  rim:"))]);
+    world.has_deployed(2, "");
+    world.confirm("no longer matches");
+    world.has_deployed(2, "-edge-a");
+}
+
+#[test]
 fn an_account_that_the_repository_may_not_reach_is_left_out() {
     let mut world = deployed();
     world.list("111111111111 222222222222");

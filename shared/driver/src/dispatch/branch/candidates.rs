@@ -181,7 +181,11 @@ impl Branch {
             {
                 Goal::Unlisted
             }
-            None => Goal::Absent { vanished: step.was_relisted || step.has_emptied(id) },
+            None => {
+                // An entry that could never be listed may well stand for its target.
+                let is_blind = !self.discovery_failures(true).is_empty();
+                Goal::Absent { vanished: is_blind || step.was_relisted || step.has_emptied(id) }
+            }
         };
         let rules = step.rules_of_removed(id);
         let removed = rules.removed;
