@@ -224,6 +224,17 @@ fn neither_a_new_target_nor_a_vanished_one_lets_a_change_past_its_failed_canary(
 }
 
 #[test]
+fn a_new_target_waits_for_the_confirmation_that_its_wave_waits_for() {
+    let mut world = discovered("a b", "rollout: [{ count: 1, confirm: true }],", "");
+    world.list("a b c");
+    world.has_deployed(0, "edge-a");
+    world.confirm("edge-c");
+    assert_eq!(world.deployments().len(), 3, "{}", world.trace());
+    world.list("a b c d");
+    world.has_deployed(3, "edge-d");
+}
+
+#[test]
 fn a_new_target_gets_what_was_approved_and_waits_with_what_was_not() {
     let mut world = discovered("a", "", "");
     world.commit(&[(CONFIG_FILE, &discovering("", "rules: [{ approvals: 1 }]"))]);

@@ -74,7 +74,7 @@ impl Branch {
         let tracks = step.charters.iter().any(|charter| charter.asks_for_approvals())
             || self.basis.as_ref().is_some_and(|basis| basis.charter.asks_for_approvals());
         let mut reached = BTreeMap::<&InstanceId, BTreeSet<Input>>::new();
-        let twins = Twins::of(self, step);
+        let (twins, halts) = (Twins::of(self, step), self.halts());
         let ours =
             step.workspace.instances().iter().filter(|i| step.after.0.contains_key(&i.identity));
         for (position, instance) in ours.enumerate() {
@@ -116,6 +116,9 @@ impl Branch {
             }
             if let Some(entry) = self.entries.get_mut(identity) {
                 entry.place(step.workspace, instance, position);
+                if former.is_none() {
+                    entry.join_halt(&halts);
+                }
             }
             if differs {
                 instance.inputs.iter().for_each(|input| self.pushed.add_input(input));

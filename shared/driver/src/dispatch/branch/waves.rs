@@ -1,5 +1,7 @@
 //! Waves in a branch's run: their order, their pauses and their confirmations. Pure.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use stackhook_domain::ids::Identity;
 use stackhook_domain::report::{Gate, Stage, Wait};
@@ -18,6 +20,24 @@ pub(super) struct Halt {
     until: Option<Timestamp>,
     /// Only a command written after this time confirms it.
     unconfirmed: Option<Timestamp>,
+}
+
+impl Halt {
+    fn and(self, other: Self) -> Self {
+        Self {
+            until: self.until.max(other.until),
+            unconfirmed: self.unconfirmed.max(other.unconfirmed),
+        }
+    }
+}
+
+/// For each rollout, what the entries of each wave still wait for.
+pub(super) struct Halts(BTreeMap<String, BTreeMap<usize, Halt>>);
+
+impl Halts {
+    fn up_to(&self, wave: &Wave) -> Option<Halt> {
+        self.0.get(&wave.rollout)?.range(..=wave.number).map(|(_, halt)| *halt).reduce(Halt::and)
+    }
 }
 
 /// What keeps the entries of later waves back.
@@ -59,6 +79,18 @@ impl Branch {
         turns
     }
 
+    pub(super) fn halts(&self) -> Halts {
+        let mut halts = BTreeMap::<String, BTreeMap<usize, Halt>>::new();
+        for entry in self.entries.values().filter(|entry| !entry.is_live()) {
+            if let Some((wave, halt)) = entry.wave().zip(entry.halt) {
+                let waves = halts.entry(wave.rollout.clone()).or_default();
+                let so_far = waves.entry(wave.number).or_default();
+                *so_far = halt.and(*so_far);
+            }
+        }
+        Halts(halts)
+    }
+
     /// Starts the pause, and asks for the confirmation, that follow the apply of `identity`.
     pub(super) fn halt_after(&mut self, identity: &Identity, now: Timestamp) {
         let wave = self.entries.get(identity).and_then(Entry::wave).filter(|wave| wave.halts());
@@ -88,6 +120,11 @@ impl Entry {
                 self.state = State::Undecided;
             }
         }
+    }
+
+    /// An instance that is new in the middle of a rollout waits with the others of its wave.
+    pub(super) fn join_halt(&mut self, halts: &Halts) {
+        self.halt = self.halt.or_else(|| halts.up_to(self.wave()?));
     }
 
     pub(super) fn pause(&self, now: Timestamp) -> Option<Wait> {
