@@ -10,6 +10,7 @@ pub use input::Case;
 use serde::{Deserialize, Serialize};
 
 pub use crate::config::policies::POLICY_STACK;
+use crate::digest::Hasher;
 use crate::ids::{Identity, InstanceId};
 use crate::pattern::Pattern;
 use crate::report::Stage;
@@ -96,13 +97,23 @@ impl Policy {
         Ruling {
             policy: name.to_owned(),
             standing,
-            denials: bounded(denials),
-            warnings: bounded(warnings),
+            denials: sealed(&denials),
+            warnings: bounded(&warnings),
         }
     }
 }
 
-fn bounded(messages: Vec<String>) -> Vec<String> {
+/// A waiver goes by these words, so where they leave something out, one more line stands for it.
+fn sealed(denials: &[String]) -> Vec<String> {
+    let mut kept = bounded(denials);
+    if kept != denials {
+        let all = denials.iter().fold(Hasher::new("denials"), |all, denial| all.field(denial));
+        kept.push(format!("Not all is shown. The digest of all its denials is {}", all.finish()));
+    }
+    kept
+}
+
+fn bounded(messages: &[String]) -> Vec<String> {
     let more = messages.len().checked_sub(MESSAGES_KEPT).filter(|more| *more > 0);
     let kept = messages.iter().take(MESSAGES_KEPT).map(|message| cut(message, MESSAGE_LENGTH));
     kept.chain(more.map(|more| format!("and {more} more"))).collect()
@@ -243,5 +254,40 @@ impl Book {
             .filter(|(_, policy)| binds(policy))
             .map(|(name, _)| name.as_str())
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Plan;
+    use crate::risk::Shown;
+
+    fn denied(denials: Vec<String>) -> Plan {
+        let policy = Policy {
+            mode: Mode::Enforce,
+            stacks: Vec::new(),
+            targets: Selector::All,
+            owners: None,
+            modules: Modules::new(),
+        };
+        let findings = Findings { denials, warnings: Vec::new() };
+        Plan { rulings: vec![policy.ruling("p", Ok(findings), true)], ..Plan::default() }
+    }
+
+    #[test]
+    fn a_waiver_passes_no_other_denial_in_the_place_of_one_that_was_not_shown() {
+        for (count, padding) in [(MESSAGES_KEPT, 0), (0, MESSAGE_LENGTH)] {
+            let plan = |last: &str| {
+                let first = (0..count).map(|number| number.to_string());
+                denied(first.chain([format!("{}{last}", "x".repeat(padding))]).collect())
+            };
+            let waiver = Shown::waiving(&plan("old"), "p");
+            for (last, standing) in [("old", Standing::Waived), ("new", Standing::Denied)] {
+                let mut plan = plan(last);
+                waiver.excuse(&mut plan);
+                assert_eq!(breach(&plan.rulings), Some(standing), "{count} {last}");
+            }
+        }
     }
 }
