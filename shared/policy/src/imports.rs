@@ -9,20 +9,7 @@ use regorus::unstable::{Lexer, Token, TokenKind};
 
 /// `text` with such calls written out, on the same lines. `None` if it is no Rego.
 pub(crate) fn qualify_calls(text: &str) -> Option<String> {
-    let source = Source::from_contents(String::new(), text.to_owned()).ok()?;
-    let (mut lexer, mut tokens) = (Lexer::new(&source), Vec::new());
-    loop {
-        match lexer.next_token().ok()? {
-            Token(TokenKind::Eof, _) => break,
-            // A string's text has no quotes, and must not read as a name or a symbol.
-            Token(TokenKind::String | TokenKind::RawString, _) => tokens.push((0, "\"")),
-            Token(_, span) => {
-                let start = span.start as usize;
-                tokens.push((start, text.get(start..span.end as usize)?));
-            }
-        }
-    }
-
+    let tokens = tokens(text)?;
     let (mut imports, mut qualified, mut copied) = (BTreeMap::new(), String::new(), 0);
     let (mut rest, mut before) = (tokens.as_slice(), "");
     while let [(start, first), ..] = rest {
@@ -42,6 +29,38 @@ pub(crate) fn qualify_calls(text: &str) -> Option<String> {
         (rest, before) = (after, first);
     }
     Some(qualified + text.get(copied..)?)
+}
+
+/// Each name in `text` that a parenthesis follows, in order.
+pub(crate) fn calls(text: &str) -> Vec<String> {
+    let tokens = tokens(text).unwrap_or_default();
+    let (mut calls, mut rest) = (Vec::new(), tokens.as_slice());
+    while !rest.is_empty() {
+        let (path, after) = dotted(rest);
+        if let [(_, "("), ..] = after {
+            calls.push(path.join("."));
+        }
+        rest = after;
+    }
+    calls
+}
+
+/// Each token, with where it starts.
+fn tokens(text: &str) -> Option<Vec<(usize, &str)>> {
+    let source = Source::from_contents(String::new(), text.to_owned()).ok()?;
+    let (mut lexer, mut tokens) = (Lexer::new(&source), Vec::new());
+    loop {
+        match lexer.next_token().ok()? {
+            Token(TokenKind::Eof, _) => break,
+            // A string's text has no quotes, and must not read as a name or a symbol.
+            Token(TokenKind::String | TokenKind::RawString, _) => tokens.push((0, "\"")),
+            Token(_, span) => {
+                let start = span.start as usize;
+                tokens.push((start, text.get(start..span.end as usize)?));
+            }
+        }
+    }
+    Some(tokens)
 }
 
 /// The first token with any `.name` that follows it, and the tokens after that.

@@ -110,6 +110,7 @@ impl Run {
                 engine.add_policy(path.clone(), text).map_err(|_| explain(error))?;
             }
         }
+        rules::refuse_recursion(&mut engine)?;
         // Any query has the modules analysed, which finds unbound variables.
         engine.eval_query("true".to_owned(), false).map_err(explain)?;
         let rules = rules::of(&mut engine);

@@ -1,9 +1,13 @@
 //! The rules that a policy has, and what conftest makes of their names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use regorus::Engine;
 use regorus::unstable::{Rule as Parsed, RuleHead};
+
+use crate::imports;
+
+const DEEPEST_CALLS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rule {
@@ -59,4 +63,35 @@ pub(crate) fn of(engine: &mut Engine) -> BTreeSet<Rule> {
         }
     }
     rules
+}
+
+/// Rego forbids recursion, but regorus would follow a function's until the stack overflows, which
+/// ends the process.
+pub(crate) fn refuse_recursion(engine: &mut Engine) -> Result<(), String> {
+    let packages = engine.get_packages().unwrap_or_default();
+    let mut callers = BTreeMap::<String, Vec<String>>::new();
+    for (module, package) in engine.get_modules().iter().zip(packages) {
+        for rule in &module.policy {
+            let Parsed::Spec { span, head: RuleHead::Func { .. }, .. } = &**rule else { continue };
+            let qualified = |name: String| match name.starts_with("data.") {
+                true => name,
+                false => format!("{package}.{name}"),
+            };
+            // Its head reads as the first call.
+            let mut calls = imports::calls(span.text()).into_iter().map(qualified);
+            if let Some(name) = calls.next() {
+                callers.entry(name).or_default().extend(calls);
+            }
+        }
+    }
+    for _ in 0..DEEPEST_CALLS {
+        let left: BTreeSet<String> = callers.keys().cloned().collect();
+        callers.retain(|_, calls| calls.iter().any(|name| left.contains(name)));
+    }
+    match callers.keys().next() {
+        Some(name) => Err(format!(
+            "the function {name} leads to recursion, or to calls more than {DEEPEST_CALLS} deep"
+        )),
+        None => Ok(()),
+    }
 }

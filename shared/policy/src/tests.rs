@@ -73,3 +73,13 @@ fn a_policys_own_tests_are_run() {
         outcomes.iter().map(|(name, cause)| (name.as_str(), cause.is_none())).collect();
     assert_eq!(passed, [("test_bad", true), ("test_wrong", false)]);
 }
+
+#[test]
+fn a_function_that_leads_back_to_itself_does_not_compile() {
+    let policy = "package main\nimport data.lib\ndeny contains 1 if f(1)\nf(x) if lib.g(x)";
+    let check = |library: &str| Rego::default().check(&modules(&[policy, library]));
+    assert_eq!(check("package lib\ng(x) if f(x)\nf(x) if x > 0\nf(x) if x < 0"), Ok(()));
+    for library in ["package lib\ng(x) if g(x)", "package lib\ng(x) if data.main.f(x)"] {
+        assert!(check(library).unwrap_err().contains("data.lib.g leads to recursion"));
+    }
+}
