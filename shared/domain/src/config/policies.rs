@@ -136,6 +136,11 @@ impl Written {
         self.on_plans.iter().map(|(name, _, node)| (name.clone(), node.location.clone())).collect()
     }
 
+    /// The `stacks` of each policy on plans, with the policy's node.
+    pub(crate) fn scopes(&self) -> impl Iterator<Item = (&[Pattern], &Node)> {
+        self.on_plans.iter().map(|(_, policy, node)| (policy.stacks.as_slice(), node))
+    }
+
     /// The policies on plans, with their files.
     pub(crate) fn load(
         &self,

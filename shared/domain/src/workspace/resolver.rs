@@ -11,9 +11,11 @@ use crate::config::{self, Config, Loader, Substitute};
 use crate::fleet::Fleet;
 use crate::ids::Sha;
 use crate::model::{Files, Model};
+use crate::pattern::Pattern;
 use crate::problem::{self, Location, Problem, Problems, Severity, quoted};
 use crate::rules::{RuleBook, Setting};
 use crate::tree::{File, Mode, Tree, blob_hash};
+use crate::yaml::Node;
 
 /// How many unmatched rules get a search for the nearest name, which is slow among thousands.
 const SUGGESTIONS: usize = 100;
@@ -201,14 +203,31 @@ fn instance_problems(slots: &Slots<'_>, results: &Results) -> Vec<Problem> {
     sufferers.into_iter().map(named).collect()
 }
 
-/// A misspelt name would leave a stack without its rule. Only `removed` is for names that are gone.
+/// A misspelt name would leave a stack without its rule or its policy. Only `removed` is for names
+/// that are gone.
 fn check_rules(config: &Config, slots: &Slots<'_>, problems: &mut Problems) {
-    if config.rules.is_empty() {
+    if config.rules.is_empty() && config.policies.scopes().next().is_none() {
         return;
     }
     let instances = slots.all.keys().map(|id| id.stack());
     let names: BTreeSet<&str> = instances.chain(config.stacks.keys().map(String::as_str)).collect();
     let mut suggestions = 0..SUGGESTIONS;
+    let mut check = |what: &str, patterns: &[Pattern], node: &Node, problems: &mut Problems| {
+        let items = node.get("stacks").and_then(|stacks| stacks.items().ok());
+        for (pattern, item) in patterns.iter().zip(items.unwrap_or_default()) {
+            let text = pattern.as_str();
+            let of_empty_entry = |entry: &String| text.starts_with(&format!("{entry}/"));
+            let matched =
+                names.contains(text) || names.iter().any(|name| pattern.matches_stack(name));
+            if slots.complete && !matched && !slots.empty_for_each.iter().any(of_empty_entry) {
+                let warning = item
+                    .location
+                    .warning(format!("this {what} matches no stack: {}", quoted(text)));
+                let candidates = suggestions.next().map(|_| names.iter().copied());
+                problems.add(warning.suggesting(text, candidates.into_iter().flatten()));
+            }
+        }
+    };
     for written in config.rules.iter() {
         if written.rule.settings.iter().any(|setting| matches!(setting, Setting::Removed(_))) {
             continue;
@@ -216,19 +235,10 @@ fn check_rules(config: &Config, slots: &Slots<'_>, problems: &mut Problems) {
         if let Some(node) = written.node.get("targets") {
             config.targets.choose(&written.rule.targets, node, problems);
         }
-        let items = written.node.get("stacks").and_then(|stacks| stacks.items().ok());
-        for (pattern, item) in written.rule.stacks.iter().zip(items.unwrap_or_default()) {
-            let text = pattern.as_str();
-            let of_empty_entry = |entry: &String| text.starts_with(&format!("{entry}/"));
-            let matched =
-                names.contains(text) || names.iter().any(|name| pattern.matches_stack(name));
-            if slots.complete && !matched && !slots.empty_for_each.iter().any(of_empty_entry) {
-                let warning =
-                    item.location.warning(format!("this rule matches no stack: {}", quoted(text)));
-                let candidates = suggestions.next().map(|_| names.iter().copied());
-                problems.add(warning.suggesting(text, candidates.into_iter().flatten()));
-            }
-        }
+        check("rule", &written.rule.stacks, &written.node, problems);
+    }
+    for (patterns, node) in config.policies.scopes() {
+        check("policy", patterns, node, problems);
     }
 }
 

@@ -192,6 +192,14 @@ rules:
 }
 
 #[test]
+fn a_policy_for_no_stack_is_a_warning() {
+    let config = "stacks: { prod: { kit: {} } }\npolicies: { a: { rego: a.rego, mode: enforce, stacks: [prod, prdo] } }";
+    let warnings = lines(&valid(config, &[("a.rego", "package main")]).warnings);
+    assert!(warnings.ends_with("this policy matches no stack: `prdo`. Did you mean `prod`?"));
+    assert_eq!(warnings.lines().count(), 1);
+}
+
+#[test]
 fn a_rule_for_no_stack_is_a_warning_unless_it_is_about_removals() {
     let config = "stacks: { prod: { kit: {} } }\nrules:\n- { stacks: prdo, approvals: 2 }\n- { stacks: old, removed: delete }";
     assert_eq!(
