@@ -33,7 +33,9 @@ pub(crate) fn qualify_calls(text: &str) -> Option<String> {
 
 /// Each name in `text` that a parenthesis follows, in order.
 pub(crate) fn calls(text: &str) -> Vec<String> {
-    let tokens = tokens(text).unwrap_or_default();
+    // The span of a rule that ends with a string lacks the closing quote.
+    let closed = ["", "\"", "`"].map(|quote| format!("{text}{quote}"));
+    let tokens = closed.iter().find_map(|text| tokens(text.as_str())).unwrap_or_default();
     let (mut calls, mut rest) = (Vec::new(), tokens.as_slice());
     while !rest.is_empty() {
         let (path, after) = dotted(rest);

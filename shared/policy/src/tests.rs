@@ -79,7 +79,7 @@ fn a_function_that_leads_back_to_itself_does_not_compile() {
     let policy = "package main\nimport data.lib\ndeny contains 1 if f(1)\nf(x) if lib.g(x)";
     let check = |library: &str| Rego::default().check(&modules(&[policy, library]));
     assert_eq!(check("package lib\ng(x) if f(x)\nf(x) if x > 0\nf(x) if x < 0"), Ok(()));
-    for library in ["package lib\ng(x) if g(x)", "package lib\ng(x) if data.main.f(x)"] {
+    for library in ["package lib\ng(x) if g(x) == \"a\"", "package lib\ng(x) if data.main.f(x)"] {
         assert!(check(library).unwrap_err().contains("data.lib.g leads to recursion"));
     }
 }
