@@ -3,6 +3,7 @@
 mod imports;
 mod results;
 mod rules;
+mod sprintf;
 #[cfg(test)]
 mod tests;
 
@@ -102,6 +103,8 @@ impl Run {
         let mut engine = Engine::new();
         // As in OPA, a built-in that is given the wrong type is undefined.
         engine.set_strict_builtin_errors(false);
+        let extension = Box::new(|it: Vec<regorus::Value>| Ok(sprintf::sprintf(&it)));
+        engine.add_extension("sprintf".to_owned(), 2, extension).map_err(explain)?;
         for (path, text) in modules {
             let text = imports::qualify_calls(text).unwrap_or_else(|| text.clone());
             engine.set_rego_v0(false);

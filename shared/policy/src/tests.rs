@@ -83,3 +83,17 @@ fn a_function_that_leads_back_to_itself_does_not_compile() {
         assert!(check(library).unwrap_err().contains("data.lib.g leads to recursion"));
     }
 }
+
+#[test]
+fn no_format_of_its_message_loses_a_denial() {
+    for (arguments, expected) in [
+        (r#""%q is 100%%", ["a"]"#, r#""a" is 100%"#),
+        (r#""%s and %s", ["a"]"#, "a and %!s(MISSING)"),
+        (r#""%s", ["a", 1]"#, "a%!(EXTRA 1)"),
+        (r#""%+v %v", [{"a": [1, "b"]}, {true}]"#, r#"{"a": [1, "b"]} {true}"#),
+        (r#""%03d %.2f %-2s|%x %", [7, 1.5, "a", 255]"#, "007 1.50 a |ff %!(NOVERB)"),
+    ] {
+        let policy = format!("package main\ndeny contains msg if msg := sprintf({arguments})");
+        assert_eq!(evaluate(&[policy.as_str()], &json!({})).unwrap().denials, [expected]);
+    }
+}
