@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::response::{IntoResponse, Redirect, Response};
 use stackhook_domain::report::totals;
-use stackhook_driver::console::{self, Pressed, Wish};
+use stackhook_driver::console::{self, Pressed, RunName, Wish};
 use stackhook_driver::operator::{self, RollbackPlan};
 
 use crate::buttons::Button;
@@ -64,6 +64,9 @@ pub(crate) async fn show(visit: Visit) -> Result<Response> {
 fn subject(visit: &Visit, pressed: &Pressed) -> (&'static str, Tab, String) {
     let stacks = || visit.href("stacks", &[]);
     match &pressed.wish {
+        Wish::Confirm { run: run @ RunName::Request(_), .. } => {
+            ("Apply", Tab::Runs, visit.run_link(run).href)
+        }
         Wish::Confirm { run, .. } => ("Confirm", Tab::Runs, visit.run_link(run).href),
         Wish::Cancel { run, .. } => ("Cancel", Tab::Runs, visit.run_link(run).href),
         Wish::PlanRollback { instance, .. } => {

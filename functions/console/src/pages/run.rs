@@ -179,10 +179,13 @@ fn buttons(visit: &Visit, run: &RunView, lines: &[&Line], all: bool) -> Vec<Butt
         2.. if all => format!("{verb} {}", counted(count, "instance")),
         _ => verb.to_owned(),
     };
+    let gated = any(|stage| matches!(stage, Stage::Gated(_)));
+    let ended = any(|stage| matches!(stage, Stage::Failed(_) | Stage::Cancelled));
     let verb = match run.name {
         RunName::Request(_) if any(|_| true) => Some("Apply"),
-        _ if any(|stage| matches!(stage, Stage::Gated(_))) => Some("Confirm"),
-        _ if any(|stage| matches!(stage, Stage::Failed(_) | Stage::Cancelled)) => Some("Retry"),
+        _ if gated && ended => Some("Confirm or retry"),
+        _ if gated => Some("Confirm"),
+        _ if ended => Some("Retry"),
         _ => None,
     };
     let cancel = Some(marks(|line| line.cancel)).filter(|marks| !marks.is_empty());

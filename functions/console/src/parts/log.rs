@@ -178,7 +178,9 @@ fn extended(codes: &mut impl Iterator<Item = u16>) -> &'static str {
 fn tint(line: &str) -> &'static str {
     let start = line.trim_start();
     let has = |words: &[&str]| words.iter().any(|word| line.contains(word));
-    if has(&["FAILED", "Error:", "error:"]) || start.starts_with("- ") {
+    // Such as Terraform's "- Installing …". A line of a difference is indented.
+    let is_list = line.strip_prefix("- ").is_some_and(|rest| !rest.starts_with(' '));
+    if has(&["FAILED", "Error:", "error:"]) || (start.starts_with("- ") && !is_list) {
         "red"
     } else if has(&["ROLLBACK", "Warning:", "warning:"]) || start.starts_with("~ ") {
         "yellow"
@@ -206,6 +208,7 @@ mod tests {
             html(b"10%\r99%\r\nQueue CREATE_FAILED"),
             "99%\n<span class=\"red\">Queue CREATE_FAILED</span>"
         );
+        assert_eq!([tint("- Installing aws"), tint("  - size = 1")], ["", "red"]);
     }
 
     #[test]

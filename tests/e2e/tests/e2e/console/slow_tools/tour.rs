@@ -73,9 +73,10 @@ async fn every_page_fits_every_screen_and_every_button_works() -> Result<()> {
     request.planned().await?;
     browser.visit(&page(&repo, "run", "?branch=main")?).await?;
     browser.shows("failed search@staging").await?;
+    browser.shows("Confirm or retry 3 instances").await?;
     look_at(&browser, "run").await?;
-    browser.press("Plan and log").await?;
-    browser.shows("of api@").await?;
+    browser.click(".card:has(.cause) [href^='/operation']").await?;
+    browser.shows("of search@staging failed").await?;
     look_at(&browser, "operation").await?;
     for (tab, sign) in [
         ("Stacks", "11 instances on 3 targets"),
