@@ -25,7 +25,9 @@ struct Reach {
 }
 
 impl Reach {
+    /// A statement under `!If` counts as in force, whatever the stack's parameters are.
     fn all_of(statement: &Node) -> Option<Vec<Self>> {
+        let statement = statement.as_list().and_then(|choice| choice.get(1)).unwrap_or(statement);
         let condition = statement.get("Condition")?.get("ForAllValues:StringLike")?;
         let patterns = condition.get("dynamodb:LeadingKeys")?.as_list()?;
         let actions = statement.get("Action")?;
