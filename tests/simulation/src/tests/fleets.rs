@@ -153,7 +153,7 @@ fn a_tag_that_deselects_a_target_deletes_only_once_that_is_confirmed() {
 
 #[test]
 fn a_first_listing_that_fails_is_seen_and_is_tried_again() {
-    let mut world = deployed();
+    let mut world = Simulation::with(&[(CONFIG_FILE, "version: 1\nstacks: {}")]);
     world.outside(|it| it.listing_fails = true);
     let request = world.propose(&[(CONFIG_FILE, &discovering("", "")), APP]);
     assert!(world.report(request).contains("cannot be listed. access is denied"));
@@ -163,10 +163,12 @@ fn a_first_listing_that_fails_is_seen_and_is_tried_again() {
 
     world.merge(ADA, request);
     world.settle();
-    assert!(world.apply_status().contains("Failure: The targets of edge cannot be listed"));
+    let status = world.apply_status();
+    assert!(status.contains("Failure: The targets of edge cannot be listed"), "{}", world.trace());
+    assert!(!world.trace().contains("Superseded"), "{}", world.trace());
     world.outside(|it| it.listing_fails = false);
     world.list("a");
-    world.has_deployed(3, "edge-a");
+    world.has_deployed(0, "edge-a");
     world.is_green();
 }
 
@@ -178,9 +180,11 @@ fn a_renamed_entry_that_cannot_be_listed_deletes_only_once_that_is_confirmed() {
     world.list("a");
     world.commit(&[(CONFIG_FILE, &config), APP]);
     world.outside(|it| it.listing_fails = true);
-    world.commit(&[(CONFIG_FILE, &config.replace("  edge:", "  rim:"))]);
+    // With another question, the last listing is no answer.
+    let renamed = config.replace("  edge:", "  rim:").replace("eks: {}", "eks: { fleet: rim }");
+    world.commit(&[(CONFIG_FILE, &renamed)]);
     world.has_deployed(2, "");
-    world.confirm("no longer matches");
+    world.confirm_issue("no longer matches");
     world.has_deployed(2, "-edge-a");
 }
 
@@ -228,7 +232,7 @@ fn a_new_target_waits_for_the_confirmation_that_its_wave_waits_for() {
     let mut world = discovered("a b", "rollout: [{ count: 1, confirm: true }],", "");
     world.list("a b c");
     world.has_deployed(0, "edge-a");
-    world.confirm("edge-c");
+    world.confirm_issue("edge-c");
     assert_eq!(world.deployments().len(), 3, "{}", world.trace());
     world.list("a b c d");
     world.has_deployed(3, "edge-d");

@@ -255,8 +255,11 @@ impl Run<'_> {
 impl Branch {
     /// Their answers have it look again.
     fn await_survey(&mut self, head: &Sha) {
-        self.end_survey();
-        self.uncharted = Some(head.clone()).filter(|_| self.head.as_ref() != Some(head));
+        if self.head.as_ref() == Some(head) {
+            self.end_survey();
+        } else {
+            self.uncharted = Some(head.clone());
+        }
         self.look = false;
     }
 
