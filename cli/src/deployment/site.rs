@@ -138,8 +138,7 @@ impl Account {
 }
 
 async fn presence(installed: &Installed, repo: Option<&Repo>) -> Result<Presence> {
-    let (platform, served) =
-        (installed.platform()?, installed.parameter("Repositories"));
+    let (platform, served) = (installed.platform()?, installed.parameter("Repositories"));
     let remote = match repo.filter(|repo| Served::parse(served).includes(repo)) {
         Some(repo) => Remote::open(&platform, repo).await?,
         None => None,

@@ -117,7 +117,6 @@ pub async fn entry(platform: &Platform, repo: &Repo, run: &str) -> Result<Found<
 }
 
 /// An apply that succeeded, with what it takes to repeat it.
-#[allow(dead_code)]
 pub(crate) struct Past {
     pub run: Digest,
     pub identity: Identity,

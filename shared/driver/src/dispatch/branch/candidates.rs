@@ -310,7 +310,8 @@ impl Branch {
         }
     }
 
-    /// Brings in something that a request created, and that the branch does not have.
+    /// Brings in something that a request or a work tree created, and that the branch does not
+    /// have. If it has a pin, it goes back to that.
     pub(super) fn reconsider_stray(
         &mut self,
         identity: &Identity,
@@ -325,10 +326,6 @@ impl Branch {
             first,
             ..Entry::new(id.clone(), &basis.commit, now, basis.charter.rules_for(id))
         };
-        if self.entries.get(identity).is_some_and(|entry| entry.pin.is_some()) {
-            // A work tree made it, and what that left is live no more.
-            self.entries.remove(identity);
-        }
         self.entries.entry(identity.clone()).or_insert_with(fresh).state = State::Undecided;
     }
 }

@@ -105,15 +105,7 @@ impl Run<'_> {
             (state.disturbed.clone(), Instances::read(self.cx.platform, state.disturbed.clone()));
         let records = records.await?;
         roots.retain(|identity| records.get(identity).applied.is_none());
-        // No commit has these. They go back to their pins, and must not read as removed.
-        let (pinned, roots): (BTreeSet<_>, BTreeSet<_>) = roots.into_iter().partition(|identity| {
-            workspace.by_identity(identity).is_none()
-                && state.entries.get(identity).is_some_and(|entry| entry.pin.is_some())
-        });
         self.bring_in(state, &workspace, &roots).await?;
-        for identity in &pinned {
-            state.unsettle(identity, false);
-        }
         state.disturbed.clear();
         Ok(())
     }
