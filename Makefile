@@ -73,4 +73,5 @@ fixtures: ## Add samples of stored shapes that have none
 
 bench: PROFILE = release
 bench: tools build ## Measure, on release builds (BENCH=name for one part)
+	@$(install) sceptre opentofu
 	@$(world) bench $(BENCH)

@@ -9,12 +9,13 @@ use stackhook_world::process::output_of;
 use stackhook_world::tools::checkout;
 
 /// A crate may import only crates of earlier layers.
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 9] = [
     &["domain"],
     &["driver", "hooks", "policy", "order", "stateful"],
     &["store", "forge", "aws", "terraform", "pulumi", "kubernetes"],
     &["cloudformation", "ecs", "ec2", "jobs", "fleet"],
     &["adopt", "engines", "runtime"],
+    &["worker"],
     &["webhook", "dispatch", "planner", "applier", "scheduler", "console", "job"],
     &["stackhook"],
     &["world", "simulation", "e2e"],

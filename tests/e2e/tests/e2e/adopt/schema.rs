@@ -132,7 +132,7 @@ fn what_the_schema_refuses_check_refuses_too() {
         "version: 2\nstacks: {}".to_owned(),
         root("rule: []"),
         root("atlantis_comments: sometimes"),
-        root("targets: { a: { account: 123 } }"),
+        root("targets: { a: { account: '123' } }"),
         root("targets: { a: { region: '${{ target.name }}' } }"),
         root("targets: { a: { cluster: { eks: a, token: b } } }"),
         root("targets: { a: { discover: { via: '111111111111' } } }"),

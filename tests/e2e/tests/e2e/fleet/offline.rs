@@ -124,10 +124,14 @@ fn policy_test_judges_files_as_a_cluster() -> Result<()> {
     assert_eq!(code, 0);
     assert_has(&printed, &["ok   operators: compiles", "2 results, 0 failed"]);
 
-    // As PowerShell saves it.
+    // As the two versions of PowerShell save it.
     let saved = format!("\u{feff}{}", OBJECTS.replace('\n', "\r\n"));
-    let saved: Vec<_> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    fs::write(folder.0.path().join("dump.yaml"), saved)?;
+    let wide: Vec<_> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(folder.0.path().join("dump.yaml"), wide)?;
+    let (code, _, refusal) = folder.run("stackhook", &["policy", "test", "dump.yaml"])?;
+    assert_eq!(code, 1);
+    assert_has(&refusal, &["`dump.yaml` is saved as UTF-16"]);
+    folder.write("dump.yaml", &saved)?;
     let (code, printed, _) =
         folder.run("stackhook", &["policy", "test", "dump.yaml", "queue.yaml", "--json"])?;
     let results: Vec<Value> = serde_json::from_str(&printed)?;
