@@ -92,7 +92,7 @@ def checksums(folder: Path, files: list[Path]) -> str:
 def write_tar(folder: Path, archive: Path, level: int) -> None:
     def plain(entry: tarfile.TarInfo) -> tarfile.TarInfo:
         mode = 0o755 if entry.isdir() or entry.mode & 0o100 else 0o644
-        return entry.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="")
+        return entry.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
 
     with (
         archive.open("wb") as file,

@@ -223,6 +223,10 @@ impl Facts<'_> {
                 pending.is_some_and(|e| e.plan().is_none_or(|plan| plan.may_change_output(key)));
             match inputs::deployed(self.records, self.repo, upstream, key) {
                 Supplied::Known(value) if may_change => Supplied::MayChange(value),
+                Supplied::Unknown if !may_change => {
+                    let adopted = pending.and_then(|it| it.plan()?.adopted_outputs.get(key));
+                    adopted.cloned().map_or(Supplied::Unknown, Supplied::Known)
+                }
                 supplied => supplied,
             }
         };

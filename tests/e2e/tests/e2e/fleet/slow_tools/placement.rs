@@ -144,7 +144,8 @@ stacks:
     targets: all
     placement: { count: 1 }
     ecs:
-      service: $REPO-${{ target.name }}/$REPO
+      cluster: $REPO-${{ target.name }}
+      service: $REPO
       task_definition: task.yaml
       service_definition: service.yaml
 ";
