@@ -73,7 +73,7 @@ Parameters:
   MaxApplies: { Type: Number, Default: 50, MinValue: 1, Description: Applies at once per account and region }
   MaxPlans: { Type: Number, Default: 20, MinValue: 1, Description: Plans at once per account and region }
   OperationTimeoutMinutes: { Type: Number, Default: 180, MinValue: 1, Description: The deadline of one operation }
-  DriftSchedule: { Type: String, Default: rate(1 hour), Description: When to scan for drift }
+  DriftSchedule: { Type: String, Default: rate(24 hours), Description: When to scan for drift }
   CatchUpSchedule: { Type: String, Default: "", Description: "When to look for missed events. Default: every 5 minutes, or each minute when polling" }
   AlarmTopicArn: { Type: String, Default: "", Description: An SNS topic to tell when an alarm goes off }
   SlackUrlParameter:

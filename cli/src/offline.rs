@@ -1,5 +1,6 @@
 //! Resolves the work tree with no installation at hand.
 
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -40,7 +41,8 @@ pub(crate) struct Offline {
     pub(crate) work_tree: WorkTree,
     models: Vec<Box<dyn Model>>,
     home: Home,
-    cache: Cache,
+    /// Never freed: the command ends with it, and freeing is a tenth of a large repository's time.
+    cache: ManuallyDrop<Cache>,
 }
 
 impl Offline {
@@ -49,8 +51,8 @@ impl Offline {
             account: defaults.account.as_deref().unwrap_or(Home::UNKNOWN_ACCOUNT).to_owned(),
             region: defaults.region.as_deref().unwrap_or(UNKNOWN_REGION).to_owned(),
         };
-        let models = stackhook_engines::models();
-        Ok(Self { work_tree: WorkTree::open(dir)?, models, home, cache: Cache::default() })
+        let (models, cache) = (stackhook_engines::models(), ManuallyDrop::default());
+        Ok(Self { work_tree: WorkTree::open(dir)?, models, home, cache })
     }
 
     /// What reads the work tree's configs, given the blobs that they need.

@@ -35,6 +35,8 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
         output::table(Row::HEADINGS, &rows.map(|row| row.cells()).collect::<Vec<_>>())?;
     }
     note_fleet(&workspace);
+    // Like the cache, it is left to the system.
+    std::mem::forget(workspace);
     Ok(ExitCode::SUCCESS)
 }
 

@@ -71,7 +71,7 @@ async fn drift(repo: &Repo) -> Result<()> {
     let queue = world.physical_id("tenant-acme", "Jobs").await?;
     let set = world.sqs().set_queue_attributes().queue_url(&queue);
 
-    step("Someone changes a queue behind stackhook's back, and the hourly scan comes round");
+    step("Someone changes a queue behind stackhook's back, and the next scan comes round");
     set.attributes(QueueAttributeName::VisibilityTimeout, "5").send().await?;
     world.schedule(Task::Drift).await?;
     let issue = repo.issue_with("VisibilityTimeout").await?;

@@ -27,10 +27,7 @@ pub async fn run() -> Result<()> {
 fn measure(name: &str, write: fn(&Path) -> Result<()>) -> Result<()> {
     let folder = Scratch::new("check")?;
     write(folder.path())?;
-    output(Command::new("git").arg("init").current_dir(folder.path()))?;
-    // Git reads a file again that is no older than its index. Those of a clone are older.
-    std::thread::sleep(Duration::from_millis(1100));
-    output(Command::new("git").args(["add", "--all"]).current_dir(folder.path()))?;
+    make_like_a_clone(folder.path())?;
 
     let mut check = Command::new(build_binaries()?.join("stackhook"));
     check.arg("-C").arg(folder.path()).arg("check");
@@ -42,6 +39,16 @@ fn measure(name: &str, write: fn(&Path) -> Result<()>) -> Result<()> {
     };
     let time = median_by((0..ROUNDS).map(round).collect::<Result<_>>()?, |time| *time);
     print_against_aim(name, format!("{} ms", time.as_millis()), "under 100 ms", time < AIM);
+    Ok(())
+}
+
+/// A clone's objects are packed, and its files are older than its index, so Git reads none again.
+pub(super) fn make_like_a_clone(folder: &Path) -> Result<()> {
+    std::thread::sleep(Duration::from_millis(1100));
+    let commit = "-c user.name=bench -c user.email=bench@example.com -c gc.auto=0 commit -qm All";
+    for arguments in ["init", "add --all", commit, "repack -adq"] {
+        output(Command::new("git").args(arguments.split(' ')).current_dir(folder))?;
+    }
     Ok(())
 }
 

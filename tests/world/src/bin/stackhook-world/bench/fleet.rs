@@ -79,16 +79,7 @@ pub async fn listing() -> Result<()> {
 }
 
 async fn list(name: &str, folder: &Path, count: usize) -> Result<()> {
-    let git = async |arguments: &[&str]| {
-        let output = Command::new("git").args(arguments).current_dir(folder).output().await?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(())
-    };
-    git(&["init"]).await?;
-    // Git reads a file again that is no older than its index. Those of a clone are older.
-    tokio::time::sleep(std::time::Duration::from_millis(1100)).await;
-    git(&["add", "--all"]).await?;
-
+    super::check::make_like_a_clone(folder)?;
     let mut runs = Vec::new();
     for _ in 0..rounds() {
         let mut stacks = Command::new("python3");

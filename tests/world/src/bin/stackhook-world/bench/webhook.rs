@@ -83,6 +83,7 @@ async fn command(account: &StandaloneAws) -> Result<Command> {
         .envs([("AWS_LAMBDA_FUNCTION_NAME", "webhook"), ("AWS_LAMBDA_FUNCTION_VERSION", "1")])
         .env("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "256")
         .envs([("STACKHOOK_FORGE", "gitea"), ("STACKHOOK_REPOSITORIES", "**")])
+        .env("STACKHOOK_NAME", "stackhook")
         .env("STACKHOOK_WEBHOOK_SECRET_PARAMETER", parameter)
         .env("STACKHOOK_EVENTS_QUEUE", queue.queue_url().context("the queue has no URL")?)
         .stdout(Stdio::null())

@@ -1,4 +1,4 @@
-//! stackhook against Sceptre and against the floor, on one emulator.
+//! stackhook against Sceptre and against the floor, on the same emulator.
 
 mod floor;
 mod sceptre;
@@ -8,7 +8,8 @@ use std::process::Output;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use stackhook_world::harness::{World, tenants};
+use stackhook_world::aws::StackRules;
+use stackhook_world::harness::{ForgeKind, Readiness, World, WorldOptions, tenants};
 use stackhook_world::process::Scratch;
 
 use self::sceptre::Sceptre;
@@ -86,15 +87,26 @@ fn judge(medians: &BTreeMap<(usize, Work, Contender), Duration>) {
     print_against_aim(name, format!("{ratio:.1}x"), "at most 2x", ratio <= 2.0);
 }
 
-/// A fuller emulator is slower, so each round has its own, and stackhook goes last.
+/// An account with nothing in it, whose stand-in has the rules of [`warm_world`].
+async fn bare_world() -> Result<World> {
+    let options = WorldOptions::new(ForgeKind::Github);
+    let world = World::start(WorldOptions { readiness: Readiness::Bare, ..options }).await?;
+    world.proxy()?.set_rules("", StackRules { stale_reads: 0, ..StackRules::default() }).await?;
+    // The emulator loads a service at its first call.
+    floor::deploy(&world, "warm", 1).await?;
+    Ok(world)
+}
+
+/// Each stack that the emulator has makes every call slower, so each contender gets an empty one.
 async fn round(count: usize) -> Result<Vec<(Work, Contender, Cost)>> {
-    let world = warm_world().await?;
     let mut costs = Vec::new();
 
+    let mut world = bare_world().await?;
     let cost = Cost::of_command(&world, floor::deploy(&world, "floor", count)).await?;
     check(&world, "floor", count - 1, count - 1).await?;
     costs.push((Work::FirstDeployment, Contender::Floor, cost));
 
+    world = bare_world().await?;
     let sceptre = Sceptre::new(&world, count)?;
     let cost = Cost::of_command(&world, sceptre.launch(None)).await?;
     check(&world, sceptre::PREFIX, count - 1, count - 1).await?;
@@ -105,6 +117,7 @@ async fn round(count: usize) -> Result<Vec<(Work, Contender, Cost)>> {
     costs.push((work, Contender::Sceptre, Cost::of_command(&world, sceptre.launch(named)).await?));
     check(&world, sceptre::PREFIX, CHANGED, NEW_TIMEOUT).await?;
 
+    world = bare_world().await?;
     let folder = Scratch::new("tenants")?;
     tenants::write(folder.path(), "tree", count)?;
     let apply = async |stacks: &[String]| {
@@ -122,6 +135,7 @@ async fn round(count: usize) -> Result<Vec<(Work, Contender, Cost)>> {
     check(&world, "tree", CHANGED, NEW_TIMEOUT).await?;
     costs.push((Work::OneNamed, Contender::WorkTree, cost));
 
+    world = warm_world().await?;
     let repo = world.repository("hook").await?;
     let cost = Cost::of_push(&repo, repo.push_tenants(count)).await?;
     check(&world, repo.name(), count - 1, count - 1).await?;

@@ -38,7 +38,7 @@ impl Sceptre {
         self.write(&format!("config/app/{}.yaml", name(tenant)), &config)
     }
 
-    /// Launches everything, or one tenant without its upstream.
+    /// Launches everything, or one tenant. `!stack_output` fails under `--ignore-dependencies`.
     pub async fn launch(&self, tenant: Option<usize>) -> Result<()> {
         let mut command = Command::new(Tool::Sceptre.program("sceptre")?);
         command
@@ -48,7 +48,6 @@ impl Sceptre {
             .env("AWS_ENDPOINT_URL", &self.endpoint)
             .envs([("AWS_DEFAULT_REGION", REGION), ("AWS_EC2_METADATA_DISABLED", "true")])
             .envs([("AWS_ACCESS_KEY_ID", KEY), ("AWS_SECRET_ACCESS_KEY", KEY)])
-            .args(tenant.map(|_| "--ignore-dependencies"))
             .args(["launch", "--yes"])
             .arg(tenant.map_or("app".to_owned(), |tenant| format!("app/{}.yaml", name(tenant))));
         super::succeeded(command.kill_on_drop(true).output().await?)
