@@ -13,7 +13,7 @@ world = "$(target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/stackhook-wor
 # For `make test-full`: the slow tests, the long suites of single parts, and the tests of the local
 # world itself.
 slow := slow_tools:: forge_clients:: cloudformation::states:: cloudformation::steps:: ecs::steps:: \
-	harness:: standins:: aws_standin::
+	forges:: harness:: standins:: aws_standin::
 
 .PHONY: fixtures help build dist tools demo dev down lint test test-full simulate chaos bench
 

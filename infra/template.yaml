@@ -70,7 +70,7 @@ Parameters:
   JobComputeType: { Type: String, Default: BUILD_GENERAL1_SMALL, Description: The size of a job's machine in CodeBuild }
   JobImageArns: { Type: String, Default: "", Description: Comma-separated ARN patterns of the private ECR repositories that jobs' images may come from }
   JobToolMirror: { Type: String, Default: "", Description: "The address that stands for https:// when a job fetches a tool" }
-  MaxApplies: { Type: Number, Default: 50, MinValue: 1, Description: Applies at once per account and region }
+  MaxApplies: { Type: Number, Default: 60, MinValue: 1, Description: Applies at once per account and region }
   MaxPlans: { Type: Number, Default: 20, MinValue: 1, Description: Plans at once per account and region }
   OperationTimeoutMinutes: { Type: Number, Default: 180, MinValue: 1, Description: The deadline of one operation }
   DriftSchedule: { Type: String, Default: rate(24 hours), Description: When to scan for drift }

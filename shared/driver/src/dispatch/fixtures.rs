@@ -14,7 +14,7 @@ use stackhook_domain::message::Message;
 use stackhook_domain::policy::Book;
 use stackhook_domain::rules::Freezes;
 
-use super::branch::{Branch, Errand, Handover};
+use super::branch::{Branch, Errand, Handover, Shipment};
 use super::request::RequestRecord;
 use super::{board, button, ledger, library, policies, preview, repo, review, scan, slots, watch};
 use crate::history::{self, Account};
@@ -57,6 +57,7 @@ fn reader(kind: &str) -> Reader {
         "book" => stored::<Book>,
         "freeze" => stored::<Freezes>,
         "errand" | "errands" => stored::<Errand>,
+        "shipment" | "offers" => stored::<Shipment>,
         "budget-reviews" => stored::<Vec<u64>>,
         "herald" => stored::<Envelope<Herald>>,
         "herald-state" => stored::<Herald>,

@@ -49,7 +49,8 @@ async fn an_apply_costs_a_fixed_number_of_calls_and_an_unchanged_stack_none() ->
         ("applier sqs", 1),
         ("applier sts", 1),
         ("dispatch dynamodb", 24),
-        ("dispatch s3", 0),
+        // Another dispatch process may have seen the last commit, and left its pack.
+        ("dispatch s3", 2),
     ] {
         assert!(least.get(kind).is_none_or(|count| *count <= most), "{kind}: {least:#?}");
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use aws_sdk_cloudformation::types as sdk;
 use stackhook_aws::{Fault, Sorted};
 
+use super::patience::patiently;
 use super::stacks::parameters;
 use super::{Api, filled, is_absent, once, or_absent, word};
 use crate::decide::change_set::{Change, ChangeSet, Detail, Progress};
@@ -84,7 +85,7 @@ impl Api {
             Some(url) => request.template_url(url),
             None => request.template_body(&package.body),
         };
-        match request.send().await.sorted("CreateChangeSet") {
+        match patiently(|| request.clone().send()).await.sorted("CreateChangeSet") {
             Err(fault) if fault.is("AlreadyExistsException") => Ok(()),
             other => once(other),
         }
@@ -106,7 +107,7 @@ impl Api {
             .set_stack_name(stack.map(str::to_owned))
             .change_set_name(name)
             .set_include_property_values(with_values.then_some(true));
-        let first = request.clone().send().await.sorted("DescribeChangeSet");
+        let first = patiently(|| request.clone().send()).await.sorted("DescribeChangeSet");
         let Some(first) = or_absent(first)? else { return Ok(None) };
         let progress = Progress::of(
             &word(first.status),
@@ -161,12 +162,13 @@ impl Api {
             .change_set_name(&at.name)
             .client_request_token(token)
             .disable_rollback(!rolls_back);
-        once(request.send().await.sorted("ExecuteChangeSet"))
+        once(patiently(|| request.clone().send()).await.sorted("ExecuteChangeSet"))
     }
 
     pub(crate) async fn delete_change_set(&self, at: &ChangeSetName) -> Result<Deletion, Fault> {
-        let request = self.client().delete_change_set().stack_name(&at.stack);
-        match request.change_set_name(&at.name).send().await.sorted("DeleteChangeSet") {
+        let request =
+            self.client().delete_change_set().stack_name(&at.stack).change_set_name(&at.name);
+        match patiently(|| request.clone().send()).await.sorted("DeleteChangeSet") {
             Err(fault) if fault.is("InvalidChangeSetStatus") => Ok(Deletion::NotYet),
             Err(fault) if !is_absent(&fault) => Err(fault),
             _ => Ok(Deletion::Gone),

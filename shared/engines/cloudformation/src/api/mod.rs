@@ -2,6 +2,7 @@
 
 mod change_sets;
 mod drift;
+mod patience;
 mod stacks;
 
 use std::sync::Arc;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_cloudformation::types as sdk;
 use stackhook_aws::{Fault, Sorted};
 
+use super::patience::patiently;
 use super::{Api, filled, millis, once, or_absent, word};
 use crate::decide::schemas::replacing_properties;
 use crate::decide::stack::{Member, Options, Output, Parameter, Stack, Status};
@@ -23,7 +24,7 @@ pub(crate) enum Stage {
 impl Api {
     /// The stack with this name or id. By id, a deleted one is found too.
     pub(crate) async fn stack(&self, name: &str) -> Result<Option<Stack>, Fault> {
-        let answer = self.client().describe_stacks().stack_name(name).send().await;
+        let answer = patiently(|| self.client().describe_stacks().stack_name(name).send()).await;
         let stacks = or_absent(answer.sorted("DescribeStacks"))?.and_then(|answer| answer.stacks);
         Ok(stacks.into_iter().flatten().next().map(stack))
     }
@@ -44,7 +45,8 @@ impl Api {
             Stage::Original => sdk::TemplateStage::Original,
             Stage::Processed => sdk::TemplateStage::Processed,
         };
-        let answer = self.client().get_template().stack_name(id).template_stage(stage).send().await;
+        let request = self.client().get_template().stack_name(id).template_stage(stage);
+        let answer = patiently(|| request.clone().send()).await;
         Ok(or_absent(answer.sorted("GetTemplate"))?.and_then(|answer| answer.template_body))
     }
 
@@ -70,10 +72,10 @@ impl Api {
         id: &str,
         is_far_enough: impl Fn(&Event) -> bool,
     ) -> Result<Vec<Event>, Fault> {
-        let mut pages =
-            self.client().describe_stack_events().stack_name(id).into_paginator().send();
+        let mut request = self.client().describe_stack_events().stack_name(id);
         let mut events = Vec::new();
-        'pages: while let Some(page) = pages.next().await {
+        'pages: loop {
+            let page = patiently(|| request.clone().send()).await;
             let Some(page) = or_absent(page.sorted("DescribeStackEvents"))? else { break };
             for event in page.stack_events.into_iter().flatten().map(event) {
                 let is_last = is_far_enough(&event);
@@ -82,6 +84,8 @@ impl Api {
                     break 'pages;
                 }
             }
+            let Some(token) = filled(page.next_token) else { break };
+            request = request.next_token(token);
         }
         events.reverse();
         Ok(events)

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use stackhook_world::harness::samples::queue;
 use stackhook_world::harness::{
-    ForgeKind, MAIN, Readiness, World, WorldOptions, build_binaries, without_test_variables,
+    ForgeKind, MAIN, Person, Readiness, World, WorldOptions, build_binaries, without_test_variables,
 };
 use stackhook_world::process::output_of;
 use stackhook_world::terminal::shell;
@@ -70,11 +70,17 @@ async fn the_readme_takes_a_new_repository_to_its_first_plan_without_rust() -> R
     let request = repo.open("add-stackhook", MAIN).await?;
     request.planned().await?;
     request.comment_with("1 create").await?;
-    repo.applied(&request.merge().await?).await?;
+    // Nothing says what a loose template's stack is called, so `init` leaves it to a person.
+    let merged = request.merge().await?;
+    request.comment_with("the rules make it manual").await?;
+    request.ask(Person::Reviewer, "stackhook apply").await?;
+    repo.applied(&merged).await?;
     assert_eq!(world.queue_timeout("queue").await?, 30);
 
     fs::write(home.join("infra/queue.yaml"), queue(45))?;
-    let by_hand = "PATH=$PWD/stackhook/bin:$PATH; cd infra; stackhook check; stackhook plan; stackhook apply --yes";
+    // That rule binds a work tree too, unless it goes past the installation.
+    let by_hand = "PATH=$PWD/stackhook/bin:$PATH; cd infra; stackhook check; stackhook plan; \
+                   stackhook apply --yes --no-installation";
     let printed = fed(run(by_hand)?, "").await?.succeeded()?;
     assert!(printed.contains("30 → 45"), "{printed}");
     assert_eq!(world.queue_timeout("queue").await?, 45);
