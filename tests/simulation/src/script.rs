@@ -140,6 +140,21 @@ impl Simulation {
         });
     }
 
+    /// Merges as a slow forge does: the branch moves `seconds` before the request reads as merged.
+    #[cfg(test)]
+    pub(crate) fn merge_slowly(&mut self, who: Person, request: Thread, style: Style, seconds: u64) {
+        let number = number(request);
+        let commit = self.act(who, |state| {
+            let commit = state.repository.merge_commit(who, number, style).expect("no conflict");
+            state.repository.push(state.now, who, commit.clone());
+            (commit, format!("begins to merge #{number}"))
+        });
+        self.wait(seconds);
+        self.act(who, |state| {
+            (state.repository.mark_merged(state.now, number, commit), format!("merged #{number}"))
+        });
+    }
+
     /// Loses the hook for what was just done; for a merge, that of its push.
     pub fn lose_last_hook(&mut self) {
         self.world.state().repository.events.pop();

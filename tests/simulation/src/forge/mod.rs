@@ -273,22 +273,30 @@ impl Repository {
 
     /// Merges an open request, unless it conflicts.
     pub fn merge(&mut self, now: Timestamp, who: Person, number: u64, style: Style) -> Option<Sha> {
+        let commit = self.merge_commit(who, number, style)?;
+        self.mark_merged(now, number, commit.clone());
+        self.push(now, who, commit.clone());
+        Some(commit)
+    }
+
+    /// The commit that merges an open request, unless it conflicts.
+    pub fn merge_commit(&mut self, who: Person, number: u64, style: Style) -> Option<Sha> {
         let files = self.as_merged(number)?;
         let (tip, request) = (self.head().clone(), &self.requests[&number]);
         let (head, author) = (request.head().clone(), request.author.login);
-        let commit = match style {
+        Some(match style {
             Style::Merge => self.git.commit(vec![tip, head], who.login, files),
             Style::Squash => self.git.commit(vec![tip], author, files),
             Style::Rebase => {
                 let first = self.git.commit(vec![tip], author, files.clone());
                 self.git.commit(vec![first], author, files)
             }
-        };
+        })
+    }
+
+    pub fn mark_merged(&mut self, now: Timestamp, number: u64, commit: Sha) {
         let request = self.request_mut(number);
-        request.state = RequestState::Merged { commit: commit.clone() };
-        request.ended = Some(now);
+        (request.state, request.ended) = (RequestState::Merged { commit }, Some(now));
         self.request_changed(number, None);
-        self.push(now, who, commit.clone());
-        Some(commit)
     }
 }

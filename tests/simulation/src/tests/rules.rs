@@ -1,6 +1,7 @@
 //! What the rules let through, and what they do not.
 
 use super::*;
+use crate::forge::Style;
 
 #[test]
 fn a_request_whose_plan_goes_void_after_an_apply_is_not_merged() {
@@ -44,6 +45,47 @@ fn a_push_cannot_hide_behind_an_approved_merge_that_lands_with_it() {
     world.settle();
     assert_eq!(later_deployments(&world), ["side"]);
     assert!(world.apply_status().contains("lacks 1 approval"), "{}", world.apply_status());
+}
+
+#[test]
+fn an_approval_counts_however_late_the_forge_calls_the_request_merged() {
+    for style in [Style::Merge, Style::Squash, Style::Rebase] {
+        for (planned, lag) in [(true, 3), (true, 60), (false, 3), (false, 60)] {
+            let mut world = under("approvals: 1");
+            let request = world.open(ADA, &[("side.toy", "output Out 2\ndata Db 1")]);
+            world.approve(BOB, request);
+            if planned {
+                world.settle();
+            }
+            world.merge_slowly(ADA, request, style, lag);
+            world.settle();
+            assert_eq!(later_deployments(&world), ["side"], "{}", world.trace());
+            let report = world.report(request);
+            assert!(report.contains("### Applied") && report.contains("`side`"), "{report}");
+        }
+    }
+}
+
+#[test]
+fn what_a_request_showed_outlasts_a_look_in_the_middle_of_its_merge() {
+    for style in [Style::Merge, Style::Squash, Style::Rebase] {
+        let mut world = deployed();
+        let request = world.open(ADA, &[("side.toy", "output Out 1")]);
+        world.settle();
+        world.merge_slowly(ADA, request, style, 3);
+        world.settle();
+        assert_eq!(later_deployments(&world), ["side"], "{}", world.trace());
+    }
+}
+
+#[test]
+fn a_request_whose_change_was_pushed_by_another_comes_to_show_none() {
+    let mut world = deployed();
+    let request = world.open(ADA, &[("net.toy", "output Out 2")]);
+    world.settle();
+    world.push(BOB, &[("net.toy", "output Out 2")]);
+    world.settle();
+    assert!(world.report(request).contains("No stack is affected"), "{}", world.trace());
 }
 
 #[test]

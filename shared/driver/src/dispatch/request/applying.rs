@@ -139,10 +139,10 @@ impl Run<'_> {
             row.plan = row.plan.filter(|_| was_shown(&identity));
             (identity, row)
         });
-        let is_planned =
-            view.base_and_tip.is_some() && matches!(state.finding, Finding::Changes { .. });
+        let merge_base = self.base_before_merge(state, view, commit).await?;
+        let is_planned = merge_base.is_some() && matches!(state.finding, Finding::Changes { .. });
         let changes_nothing = state.entries.is_empty()
-            && view.base_and_tip.is_some()
+            && merge_base.is_some()
             && matches!(state.finding, Finding::Changes { .. } | Finding::Silent);
         let handover = Handover {
             approvers: if changes_nothing {
@@ -154,7 +154,7 @@ impl Run<'_> {
             author: view.author.clone(),
             head: view.head.clone(),
             head_seen: view.head_seen,
-            merge_base: view.base_and_tip.clone().map(|(base, _)| base),
+            merge_base,
             planned: is_planned,
             commit: commit.clone(),
             merged_at: *at,
@@ -169,6 +169,21 @@ impl Run<'_> {
         state.holds.clear();
         state.life = Life::HandedOver;
         Ok(())
+    }
+
+    /// The merge base of its last look. `None` if that look came after the merge `commit`, which a
+    /// forge puts on the branch before it calls the request merged.
+    async fn base_before_merge(
+        &self,
+        state: &RequestRecord,
+        view: &View,
+        commit: &Sha,
+    ) -> Result<Option<Sha>> {
+        let Some((base, tip)) = &view.base_and_tip else { return Ok(None) };
+        let suspect = base != tip && !state.changes_something();
+        let too_late = tip == commit
+            || (suspect && self.cx.forge.contains(self.cx.repo(), tip, commit).await?);
+        Ok((!too_late).then(|| base.clone()))
     }
 
     /// Who approved the request. They are only recorded, so a forge that will not say stops nothing.

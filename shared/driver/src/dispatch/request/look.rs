@@ -27,6 +27,8 @@ use crate::ports::forge::{ForgeError, Request, RequestState};
 
 /// How often the forge is asked again for a head that a hook named.
 const HEAD_PATIENCE: u32 = 5;
+/// How long a forge may take to call a request merged, once the merge is on the branch.
+const MERGE_PATIENCE: Duration = Duration::from_secs(10);
 const HEADS_KEPT: usize = 20;
 const PROBLEMS_KEPT: usize = 100;
 
@@ -56,6 +58,11 @@ impl Sight {
         let topics = if broken { Topics::everything() } else { Topics::default() };
         Self { base_and_tip, finding, entries: BTreeMap::new(), topics, fleet: None }
     }
+
+    fn changes_nothing(&self) -> bool {
+        matches!(self.finding, Finding::Changes { .. })
+            && self.entries.values().all(|entry| entry.cause != Cause::Changed)
+    }
 }
 
 impl Run<'_> {
@@ -83,7 +90,8 @@ impl Run<'_> {
         let awaited =
             awaited.filter(|(_, tries)| *tries < HEAD_PATIENCE && state.life == Life::Open);
         state.awaited = awaited.map(|(head, tries)| (head, tries + 1));
-        state.look = state.awaited.is_some();
+        state.look = state.awaited.is_some() || state.overtaken.is_some();
+        timers.at(state.overtaken.map(|since| since + MERGE_PATIENCE));
         timers
             .at(state.awaited.as_ref().map(|(_, tries)| now + Duration::from_millis(500 << tries)));
         Ok(())
@@ -109,11 +117,19 @@ impl Run<'_> {
             None => Sight::of(Finding::Silent, None),
             // Nothing moved in Git, but something may have been applied.
             Some(_) if known == tip && !newly_invited && authority.is_none() && is_in_git => {
+                state.overtaken = None;
                 state.entries.values_mut().for_each(Entry::reconsider);
                 return Ok(());
             }
             Some(tip) => self.compare(state, request, tip, authority).await?,
         };
+        // This may be its own merge, and the branch needs the plans that it showed.
+        if known.is_some() && state.changes_something() && sight.changes_nothing() {
+            let since = *state.overtaken.get_or_insert(cx.now());
+            if cx.now() < since + MERGE_PATIENCE {
+                return Ok(());
+            }
+        }
         let uninvited = request.from_fork && !invited && sight.finding != Finding::Silent;
         let touches = !sight.entries.is_empty()
             || matches!(sight.finding, Finding::Broken(_) | Finding::Surveying);
@@ -371,6 +387,7 @@ impl RequestRecord {
     /// Goes on with the entries of `sight`, keeping the plans and applies that still hold.
     fn adopt(&mut self, sight: Sight, now: Timestamp) {
         let Sight { base_and_tip, finding, mut entries, topics, fleet } = sight;
+        self.overtaken = None;
         let mut old = std::mem::take(&mut self.entries);
         let mut ordered: Vec<_> = entries.iter_mut().collect();
         ordered.sort_by_key(|(_, entry)| entry.position);
@@ -438,7 +455,7 @@ impl RequestRecord {
             self.give_up(self.holds.clone());
         }
         self.set_watch(Watch::default());
-        (self.life, self.last_apply) = (life, None);
+        (self.life, self.last_apply, self.overtaken) = (life, None, None);
     }
 
     fn set_watch(&mut self, watch: Watch) {

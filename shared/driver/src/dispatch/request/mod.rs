@@ -24,7 +24,7 @@ use stackhook_domain::problem::Problem;
 use stackhook_domain::risk::Shown;
 use stackhook_domain::time::Timestamp;
 
-use self::entry::Entry;
+use self::entry::{Cause, Entry};
 pub(super) use self::fleet::choices;
 pub(crate) use self::page::open;
 use self::reviewing::Reviewing;
@@ -52,6 +52,9 @@ pub(crate) struct RequestRecord {
     look: bool,
     /// A head that a hook named and the forge's API did not show yet, and how often it did not.
     awaited: Option<(Sha, u32)>,
+    /// Since when the branch has had all its changes, though the forge calls it open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    overtaken: Option<Timestamp>,
     /// Its latest heads.
     heads: Vec<Sha>,
     /// The request as last read.
@@ -298,6 +301,10 @@ impl RequestRecord {
         let view = self.view.as_ref()?;
         let (base, tip) = view.base_and_tip.clone()?;
         Some([view.head.clone(), tip, base])
+    }
+
+    fn changes_something(&self) -> bool {
+        self.entries.values().any(|entry| entry.cause == Cause::Changed)
     }
 
     fn forget_plan(&mut self) {
