@@ -1,11 +1,7 @@
 //! The secrets and the queue around [`Receiver`].
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use aws_config::BehaviorVersion;
-use aws_config::environment::EnvironmentVariableCredentialsProvider;
-use aws_config::retry::RetryConfig;
-use aws_config::timeout::TimeoutConfig;
 use aws_sdk_sqs::error::DisplayErrorContext;
 use stackhook_domain::message::Message;
 use stackhook_domain::served::Served;
@@ -13,9 +9,7 @@ use stackhook_domain::time::Timestamp;
 use stackhook_hooks::{Dropped, Hook, KeptSecrets, Receiver, Response, Secrets, UrlRequest};
 use tokio::sync::Mutex;
 
-/// Gitea, the least patient forge, waits five seconds for an answer.
-const CALL_TIMEOUT: Duration = Duration::from_secs(4);
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
+use crate::settings::{self, setting};
 
 /// What outlives a hook.
 pub(crate) struct Endpoint {
@@ -34,15 +28,7 @@ impl Endpoint {
         let sender = forge.parse().map_err(|why| format!("STACKHOOK_FORGE is `{forge}`: {why}"))?;
         let name = setting("STACKHOOK_NAME")?;
         let name = name.parse().map_err(|why| format!("STACKHOOK_NAME is `{name}`: {why}"))?;
-        let timeouts = TimeoutConfig::builder()
-            .operation_timeout(CALL_TIMEOUT)
-            .operation_attempt_timeout(ATTEMPT_TIMEOUT);
-        let aws = aws_config::defaults(BehaviorVersion::latest())
-            .credentials_provider(EnvironmentVariableCredentialsProvider::new())
-            .retry_config(RetryConfig::standard().with_initial_backoff(Duration::from_millis(50)))
-            .timeout_config(timeouts.build())
-            .load()
-            .await;
+        let aws = settings::aws()?;
         let endpoint = Self {
             receiver: Receiver {
                 sender,
@@ -115,11 +101,6 @@ impl Endpoint {
             }
         }
     }
-}
-
-fn setting(name: &str) -> Result<String, String> {
-    let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-    value.ok_or_else(|| format!("{name} is not set: deploy this function from infra/template.yaml"))
 }
 
 fn now() -> Timestamp {

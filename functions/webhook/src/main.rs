@@ -3,6 +3,7 @@
 //! This is the only code that strangers can reach, so it links neither the driver nor the store.
 
 mod endpoint;
+mod settings;
 
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use stackhook_hooks::UrlRequest;
