@@ -142,7 +142,13 @@ impl Simulation {
 
     /// Merges as a slow forge does: the branch moves `seconds` before the request reads as merged.
     #[cfg(test)]
-    pub(crate) fn merge_slowly(&mut self, who: Person, request: Thread, style: Style, seconds: u64) {
+    pub(crate) fn merge_slowly(
+        &mut self,
+        who: Person,
+        request: Thread,
+        style: Style,
+        seconds: u64,
+    ) {
         let number = number(request);
         let commit = self.act(who, |state| {
             let commit = state.repository.merge_commit(who, number, style).expect("no conflict");

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use stackhook_domain::ids::Identity;
+use stackhook_domain::ids::{Identity, Sha};
 use stackhook_domain::report::answer::Answer;
 use stackhook_domain::report::{Stage, Wait};
 use stackhook_domain::risk::Shown;
