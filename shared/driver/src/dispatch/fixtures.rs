@@ -23,7 +23,7 @@ use crate::notification::Notification;
 use crate::notification::herald::Herald;
 use crate::operation::Operation;
 use crate::ports::engine::Desired;
-use crate::record::lease::Envelope;
+use crate::record::envelope::Envelope;
 use crate::record::{decode, encode};
 
 /// Reads a sample, and writes it again.

@@ -85,6 +85,10 @@ fn reveal_outputs(plan: &mut Plan, outputs: &Outputs) {
 
 impl Stint<'_> {
     pub(super) async fn conclude(&mut self, conclusion: Conclusion) -> Result<()> {
+        if !self.record.is_held() {
+            // The result is stored before the operation ends, and only its holder may do that.
+            self.record.save().await?;
+        }
         conclusion.store(self.platform, &self.order, &mut self.record, self.written.take()).await
     }
 }
@@ -217,6 +221,11 @@ impl Conclusion {
 }
 
 impl Operation {
+    /// Whether it has yet to begin. It saves before it calls an engine.
+    pub(super) fn is_queued(&self) -> bool {
+        matches!(self, Self::Open(_)) && self.progress().is_none()
+    }
+
     pub(super) fn progress(&self) -> Option<&Progress> {
         let Self::Open(work) = self else { return None };
         if let Stage::Running(progress) = &work.stage { Some(progress) } else { None }

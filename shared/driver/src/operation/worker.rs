@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::ports::engine::Engine;
 use crate::ports::monitor::Monitor;
 use crate::ports::store::{Key, Lane};
-use crate::record::{Leased, Next};
+use crate::record::{Glance, Leased, Next};
 use crate::{Platform, names};
 
 /// The operator's choices for a worker.
@@ -75,9 +75,22 @@ impl Worker {
         let key = key.filter(|key| names::lane(key) != Lane::Events);
         let key = key.ok_or_else(|| Error::Misrouted(message.encode()))?;
         self.cache.trim();
-        let Some(mut record) = Leased::claim(&self.platform, &key, &[], deadline).await? else {
-            return Ok(());
+        let platform = &self.platform;
+        let item = match Leased::glance(platform, &key, deadline, Operation::is_queued).await? {
+            Glance::Seen(item) => item,
+            Glance::Free(record) => match self.take_turn(record, deadline).await {
+                // A notice or a rival came before its first save.
+                Err(Error::LeaseLost(_)) => platform.item(&key).await?,
+                done => return done,
+            },
         };
+        match Leased::claim_seen(platform, &key, item, &[], deadline).await? {
+            Some(record) => self.take_turn(record, deadline).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn take_turn(&self, mut record: Leased<Operation>, deadline: Timestamp) -> Result<()> {
         let Operation::Open(work) = &record.state else {
             return record.finish(Next::Over(KEPT), false).await.map(|_| ());
         };

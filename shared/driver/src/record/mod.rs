@@ -1,7 +1,9 @@
 //! How things are stored: each as JSON with a version, and what is large as an object.
 
-pub(crate) mod lease;
+pub(crate) mod envelope;
+mod lease;
 mod stepping;
+mod timing;
 
 use std::marker::PhantomData;
 
@@ -10,8 +12,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use stackhook_domain::digest::Digest;
 
-pub(crate) use lease::{Leased, Next, Record, created, notify, peek, state_of};
+pub(crate) use envelope::{Record, created, notify, peek, state_of};
+pub(crate) use lease::{Glance, Leased};
 pub(crate) use stepping::{Stepper, step};
+pub(crate) use timing::{Next, next_step};
 
 use crate::Platform;
 use crate::error::{Error, Result};

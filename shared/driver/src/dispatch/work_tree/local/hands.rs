@@ -22,7 +22,7 @@ use crate::names::{self, OperationId, RunId};
 use crate::operation::{self, Ending, Operation, Order, Signal, Task};
 use crate::platform::wake_up;
 use crate::ports::engine::{Mode, Purpose};
-use crate::record::lease::next_step;
+use crate::record::next_step;
 use crate::record::{Snapshot, created, get_object, notify, state_of};
 use crate::{Platform, Worker};
 
