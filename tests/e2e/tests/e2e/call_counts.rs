@@ -32,7 +32,7 @@ async fn an_apply_costs_a_fixed_number_of_calls_and_an_unchanged_stack_none() ->
     let repo = world.repository("counts").await?;
 
     let first = calls_of(&repo, repo.push_tenants(3)).await?;
-    assert_eq!(first["applier cloudformation"], 4 * 7, "{first:#?}");
+    assert_eq!(first["applier cloudformation"], 4 * 6, "{first:#?}");
 
     // A cold function reads more, and a slow machine makes a worker leave and come back. The
     // least of a few rounds has neither.
@@ -44,7 +44,7 @@ async fn an_apply_costs_a_fixed_number_of_calls_and_an_unchanged_stack_none() ->
     }
     assert_eq!(least["applier cloudformation"], 8, "{least:#?}");
     for (kind, most) in [
-        ("applier dynamodb", 7),
+        ("applier dynamodb", 6),
         ("applier s3", 1),
         ("applier sqs", 1),
         ("applier sts", 1),

@@ -132,6 +132,7 @@ impl Api {
                 .filter_map(|all| all.resource_change)
                 .map(change)
                 .collect(),
+            is_valued: with_values,
         }))
     }
 

@@ -1,8 +1,9 @@
 //! A change set, as CloudFormation describes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::stack::Parameter;
+use crate::model::Template;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ChangeSet {
@@ -12,6 +13,17 @@ pub(crate) struct ChangeSet {
     pub(crate) progress: Progress,
     pub(crate) parameters: BTreeMap<String, Parameter>,
     pub(crate) changes: Vec<Change>,
+    /// Whether it was described with property values.
+    pub(crate) is_valued: bool,
+}
+
+impl ChangeSet {
+    /// Whether it adds every resource that `template` can have, so that none was dropped.
+    pub(crate) fn adds_all_of(&self, template: &Template) -> bool {
+        let added = self.changes.iter().filter(|change| change.action == "Add");
+        let added: BTreeSet<_> = added.map(|change| &change.name).collect();
+        template.names_its_resources() && template.resources.keys().all(|id| added.contains(id))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

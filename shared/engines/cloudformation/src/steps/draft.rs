@@ -42,7 +42,7 @@ impl Work<'_> {
         let at = self.names(draft.round).change_set(draft.place);
         let mut made = None;
         if draft.proposed {
-            match self.api.change_set(&at).await? {
+            match self.api.describe(Some(&at.stack), &at.name, draft.creates).await? {
                 None => return self.start_over(draft, draft.place).await,
                 Some(set) if set.progress == Progress::Pending => {
                     return Ok(poll(State::Drafting(draft)));
@@ -51,7 +51,11 @@ impl Work<'_> {
             }
         }
 
-        let stack = self.api.stack(self.name()).await?;
+        // Whatever fills or deletes an empty stack makes its change sets void.
+        let is_empty = draft.creates
+            && draft.place == Place::Real
+            && made.as_ref().is_some_and(|set| set.progress == Progress::Available);
+        let stack = if is_empty { None } else { self.api.stack(self.name()).await? };
         let standing = stack.as_ref().map_or(Standing::Vacant, |stack| stack.status.standing());
         if let Some(stack) = &stack {
             if standing == Standing::Busy {
@@ -91,10 +95,12 @@ impl Work<'_> {
             Hasher::new("change set").field(wanted.stamp()).field(basis.unwrap_or_default());
         let description =
             format!("Made by stackhook from {}", inputs.field(packaged.recipe).finish());
+        let creates = live.is_none();
+        let pending = State::Drafting(Draft { proposed: true, creates, ..draft });
         if made.is_none() {
             self.upload(&packaged).await?;
             let proposal = Proposal {
-                creates: live.is_none(),
+                creates,
                 // The wreck still holds the names that the new stack will have.
                 validates: subject.remains.is_empty(),
                 reverts_drift: self.job.mode == Mode::Heal && live.is_some(),
@@ -107,10 +113,10 @@ impl Work<'_> {
             };
             match self.api.propose(&at, &proposal).await {
                 Ok(()) => {
-                    made = self.api.change_set(&at).await?;
+                    made = self.api.describe(Some(&at.stack), &at.name, creates).await?;
                     if made.is_none() {
                         // The read may be stale, and so would those of a clean-up be.
-                        return Ok(poll(State::Drafting(Draft { proposed: true, ..draft })));
+                        return Ok(poll(pending));
                     }
                 }
                 Err(fault)
@@ -123,7 +129,7 @@ impl Work<'_> {
             return self.start_over(draft, place).await;
         };
         match &set.progress {
-            Progress::Pending => Ok(poll(State::Drafting(Draft { proposed: true, ..draft }))),
+            Progress::Pending => Ok(poll(pending)),
             Progress::Executed | Progress::Void => self.start_over(draft, place).await,
             Progress::Available | Progress::Empty => self.review(subject, set).await,
             Progress::Failed(reason) => {

@@ -51,7 +51,9 @@ impl Work<'_> {
         } else {
             let at = self.names(draft.round).change_set(draft.place);
             let parameters = set.parameters.clone();
-            let Some(changes) = self.changes(Some(&at.stack), &at.name, set).await? else {
+            let is_whole = set.is_valued && set.adds_all_of(&package.template);
+            let changes = self.changes(Some(&at.stack), &at.name, set, is_whole).await?;
+            let Some(changes) = changes else {
                 return self.start_over(draft, draft.place).await;
             };
             Evidence::Changes { changes: Changes { sealed: draft.sealed, ..changes }, parameters }
@@ -108,26 +110,33 @@ impl Work<'_> {
         Ok(Step::Planned { state: state.stored(), plan })
     }
 
-    /// Completes `plain` with its values and its nested change sets. `None` if one has gone.
+    /// Completes `set` with its other description, unless it `is_whole`, and with its nested change
+    /// sets. `None` if one has gone.
     fn changes<'a>(
         &'a self,
         stack: Option<&'a str>,
         name: &'a str,
-        plain: ChangeSet,
+        set: ChangeSet,
+        is_whole: bool,
     ) -> BoxFuture<'a, Result<Option<Changes>, Fault>> {
         async move {
-            let mut changes = Changes { plain: plain.changes, ..Changes::default() };
-            if !changes.plain.is_empty() {
-                let Some(set) = self.api.describe(stack, name, true).await? else {
-                    return Ok(None);
-                };
-                changes.valued = set.changes;
-            }
+            let other = if is_whole || (!set.is_valued && set.changes.is_empty()) {
+                Vec::new()
+            } else {
+                let other = self.api.describe(stack, name, !set.is_valued).await?;
+                let Some(other) = other else { return Ok(None) };
+                other.changes
+            };
+            let (valued, plain) =
+                if set.is_valued { (set.changes, other) } else { (other, set.changes) };
+            let mut changes = Changes { plain, valued, ..Changes::default() };
             for change in changes.plain.iter().chain(&changes.valued) {
                 let is_new = !changes.nested.contains_key(&change.name);
                 let Some(id) = change.nested.as_deref().filter(|_| is_new) else { continue };
                 let Some(set) = self.api.describe(None, id, false).await? else { return Ok(None) };
-                let Some(nested) = self.changes(None, id, set).await? else { return Ok(None) };
+                let Some(nested) = self.changes(None, id, set, false).await? else {
+                    return Ok(None);
+                };
                 changes.nested.insert(change.name.clone(), nested);
             }
             Ok(Some(changes))

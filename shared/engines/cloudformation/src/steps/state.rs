@@ -45,6 +45,9 @@ pub(super) struct Draft {
     pub(super) agreed: bool,
     /// Whether its nested stacks are left unopened, since CloudFormation failed to plan one.
     pub(super) sealed: bool,
+    /// Whether the change set that was asked for creates its stack.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) creates: bool,
 }
 
 impl Draft {

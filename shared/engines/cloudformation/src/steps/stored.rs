@@ -48,6 +48,8 @@ fn what_was_stored_before_a_field_was_added_is_read() {
 fn each_state_is_read_unless_it_is_newer() {
     let draft =
         json!({ "round": 1, "place": "scratch", "proposed": true, "agreed": true, "sealed": true });
+    let mut creating = draft.clone();
+    creating["creates"] = json!(true);
     let stack = json!({ "id": "arn", "status": "UPDATE_COMPLETE", "updated": 1000 });
     let finish = json!({
         "memo": memo(), "secret_outputs": { "fed": ["A"], "near": ["B"] }, "sets_policy": true,
@@ -59,6 +61,7 @@ fn each_state_is_read_unless_it_is_newer() {
     let found = json!({ "resources": [], "unchecked": ["Queue"] });
     for state in [
         json!({ "drafting": draft }),
+        json!({ "drafting": creating }),
         json!("shown"),
         json!({ "in_place": { "round": 1, "stack": stack, "finish": finish } }),
         json!("absent"),

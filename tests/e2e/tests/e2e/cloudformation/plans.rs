@@ -37,6 +37,19 @@ async fn every_action_of_a_change_set_in_pages_is_shown() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_new_stack_shows_a_resource_that_the_description_with_values_drops() -> Result<()> {
+    let app = App::new("dropped").await?;
+    app.behave(StackRules { drop_with_values: vec!["S2".to_owned()], ..Default::default() })
+        .await?;
+    let template = format!("Resources:\n{}{}", setting("S1", "one"), setting("S2", "two"));
+
+    let (_, plan) = app.plan(&[(YAML, &config(&[])), (TEMPLATE, &template)]).await?;
+
+    assert_has(&plan, &["create S1 ", "create S2 "]);
+    app.assert_no_change_set().await
+}
+
+#[tokio::test]
 async fn replacements_losses_access_and_settings_are_called_out() -> Result<()> {
     let before = "\
 Parameters: { Name: { Type: String } }
