@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use stackhook_world::harness::{ForgeKind, MAIN, World, WorldOptions};
 
-use super::memory::peak_megabytes;
 use super::print_against_aim;
+use super::usage::peak_megabytes;
 
 const BYTES: usize = 200 << 20;
 const CONFIG: &str = "\

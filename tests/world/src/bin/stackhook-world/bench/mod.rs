@@ -11,10 +11,10 @@ mod hooks;
 mod idle;
 mod job;
 mod limits;
-mod memory;
 mod one_stack;
 mod peers;
 mod scale;
+mod usage;
 mod webhook;
 
 use anyhow::Result;

@@ -1,23 +1,31 @@
 //! What ten and a hundred times the tenants cost.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use stackhook_world::harness::tenants::besides_waiting;
 
 use super::cost::{Cost, warm_world};
-use super::memory::peak_megabytes;
-use super::{median_by, print_against_aim, rounds};
+use super::usage::{peak_megabytes, processor_time};
+use super::{median_by, peers, print_against_aim, rounds};
+
+const FUNCTIONS: [&str; 2] = ["dispatch", "applier"];
 
 struct Size {
     first: Cost,
+    /// What the functions computed during it.
+    own: Duration,
+    /// The same work by a plain client, which shows how the emulator itself grows.
+    floor: Cost,
     one: Cost,
 }
 
 pub async fn run() -> Result<()> {
     let few = with_tenants(50).await?;
     let many = with_tenants(500).await?;
-    print_growth(&few.first, &many.first);
+    print_growth(&few, &many);
     let most = with_tenants(5000).await?;
-    print_growth(&many.first, &most.first);
+    print_growth(&many, &most);
     let ratio = most.one.time.div_duration_f64(few.one.time);
     let name = "one changed tenant, against among 50";
     print_against_aim(name, format!("{ratio:.2}x"), "at most 2x", ratio <= 2.0);
@@ -26,24 +34,35 @@ pub async fn run() -> Result<()> {
     Ok(())
 }
 
-fn print_growth(smaller: &Cost, larger: &Cost) {
-    let time = larger.time.div_duration_f64(smaller.time);
-    let calls = larger.aws.len() as f64 / smaller.aws.len() as f64;
+fn print_growth(smaller: &Size, larger: &Size) {
+    let time = larger.first.time.div_duration_f64(smaller.first.time);
+    let calls = larger.first.aws.len() as f64 / smaller.first.aws.len() as f64;
     for (name, ratio) in [("time, against a tenth of the stacks", time), ("calls", calls)] {
         print_against_aim(name, format!("{ratio:.1}x"), "at most 12x", ratio <= 12.0);
     }
+    let own = larger.own.div_duration_f64(smaller.own);
+    let floor = larger.floor.time.div_duration_f64(smaller.floor.time);
+    println!("    the functions' processor time {own:.1}x, the floor's time {floor:.1}x");
 }
 
 async fn with_tenants(count: usize) -> Result<Size> {
     println!("\nA shared stack and {count} tenants, from the hook's arrival to the green status");
+    let floor = peers::floor(count).await?;
     let world = warm_world().await?;
     let repo = world.repository("scale").await?;
     let print = |name: &str, cost: &Cost| {
         println!("  {name:<48} {:>9}\n    {}", cost.seconds(), cost.calls());
     };
 
+    print("the floor, once", &floor);
     let first = Cost::of_push(&repo, repo.push_tenants(count)).await?;
     print("first deployment, once", &first);
+    let mut own = Duration::ZERO;
+    for function in FUNCTIONS {
+        let time = processor_time(&world, function)?;
+        println!("    processor time of {function}: {time:.1?}");
+        own += time;
+    }
     let each = besides_waiting(&first.aws).len() as f64 / (count + 1) as f64;
     let name = "AWS calls per stack, besides waiting";
     print_against_aim(name, format!("{each:.1}"), "at most 16", each <= 16.0);
@@ -56,10 +75,10 @@ async fn with_tenants(count: usize) -> Result<Size> {
     let one = median_by(ones, |cost| cost.time);
     print(&format!("one tenant changed, the median of {}", rounds()), &one);
     println!("    {}", one.actions());
-    for function in ["dispatch", "applier"] {
+    for function in FUNCTIONS {
         let peak = peak_megabytes(&world, function)?;
         let name = format!("peak memory of {function}");
         print_against_aim(&name, format!("{peak} MB"), "under 256 MB", peak < 256);
     }
-    Ok(Size { first, one })
+    Ok(Size { first, own, floor, one })
 }

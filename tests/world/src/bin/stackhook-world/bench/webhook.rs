@@ -22,7 +22,7 @@ use tokio::process::Command;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 
-use super::memory::peak_memory;
+use super::usage::peak_memory;
 use super::{median_by, print_against_aim};
 
 const STARTS: usize = 21;

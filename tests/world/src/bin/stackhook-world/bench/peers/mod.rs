@@ -97,16 +97,19 @@ async fn bare_world() -> Result<World> {
     Ok(world)
 }
 
-/// Each stack that the emulator has makes every call slower, so each contender gets an empty one.
-async fn round(count: usize) -> Result<Vec<(Work, Contender, Cost)>> {
-    let mut costs = Vec::new();
-
-    let mut world = bare_world().await?;
+/// What the floor takes for a first deployment.
+pub async fn floor(count: usize) -> Result<Cost> {
+    let world = bare_world().await?;
     let cost = Cost::of_command(&world, floor::deploy(&world, "floor", count)).await?;
     check(&world, "floor", count - 1, count - 1).await?;
-    costs.push((Work::FirstDeployment, Contender::Floor, cost));
+    Ok(cost)
+}
 
-    world = bare_world().await?;
+/// Each stack that the emulator has makes every call slower, so each contender gets an empty one.
+async fn round(count: usize) -> Result<Vec<(Work, Contender, Cost)>> {
+    let mut costs = vec![(Work::FirstDeployment, Contender::Floor, floor(count).await?)];
+
+    let mut world = bare_world().await?;
     let sceptre = Sceptre::new(&world, count)?;
     let cost = Cost::of_command(&world, sceptre.launch(None)).await?;
     check(&world, sceptre::PREFIX, count - 1, count - 1).await?;
