@@ -60,6 +60,7 @@ test-full: tools ## Run the slow tests, and those that need slow outside tools
 	@$(install) clients sam sceptre kubernetes opentofu pulumi terraform
 	cargo test --locked --workspace --test e2e -- $(slow)
 	STACKHOOK_TEST_FORGE=gitea cargo test --locked --workspace --test e2e -- many_people:: --skip slow_tools::
+	cargo test --locked --workspace --test e2e -- --ignored install::from_git::
 
 simulate: ## Play seeded storms of faults (SEEDS=how many; SEED=one to replay)
 	cargo run --locked --profile simulation -p stackhook-simulation -- \

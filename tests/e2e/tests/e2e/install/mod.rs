@@ -1,5 +1,6 @@
 //! From a release to a first plan: `make dist`, `stackhook connect` and `stackhook doctor`.
 
+mod from_git;
 mod slow_tools;
 
 use std::process::{Output, Stdio};
