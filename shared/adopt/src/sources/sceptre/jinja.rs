@@ -1,21 +1,16 @@
 //! Renders Sceptre's configs and templates, with bounded work and nothing from this machine.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use minijinja::value::ValueKind;
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
+use minijinja::Value;
+use stackhook_cloudformation::model::sandbox::{self, Attempt, Booleans, MAX_INCLUDES};
 use stackhook_domain::model::path;
 use stackhook_domain::problem::{Location, Problem};
 use stackhook_domain::yaml::{self, Node, Pair};
 
 use crate::datum::{Datum, Members};
 use crate::repository::Repository;
-
-/// The engine's own limits for a template.
-const FUEL: u64 = 500_000;
-const MAX_RECURSION: usize = 100;
-const MOST_INCLUDES: usize = 100;
 
 /// Whose habits to follow where they differ.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,49 +77,26 @@ pub(super) fn render(
 ) -> Result<String, Problem> {
     let (text, start) = repository.text(path)?;
     let name = path::file_name(path);
-    let mut sources = BTreeMap::from([(name.to_owned(), Some(text))]);
-    while sources.len() <= MOST_INCLUDES {
-        let needed = Arc::new(OnceLock::new());
-        let (known, asked) = (sources.clone(), needed.clone());
-        let mut environment = environment(manner);
-        environment.set_loader(move |name| {
-            known.get(name).cloned().ok_or_else(|| {
-                asked.get_or_init(|| name.to_owned());
-                Error::from(ErrorKind::InvalidOperation)
-            })
-        });
-        let rendered = environment.get_template(name).and_then(|it| it.render(context.clone()));
-        let Some(needed) = needed.get() else {
-            return rendered.map_err(|error| {
-                let line = error.line().filter(|_| error.name() == Some(name)).unwrap_or(1);
-                let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
-                start
-                    .at(line, 1)
-                    .error(format!("this cannot be rendered: {}{detail}", error.kind()))
-            });
+    let booleans = match manner {
+        Manner::Sceptre => Booleans::Python,
+        Manner::Stackhook => Booleans::Json,
+    };
+    let explain = |error: minijinja::Error| {
+        let line = error.line().filter(|_| error.name() == Some(name)).unwrap_or(1);
+        let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+        start.at(line, 1).error(format!("this cannot be rendered: {}{detail}", error.kind()))
+    };
+    let mut sources = Arc::new(BTreeMap::from([(name.to_owned(), Some(text))]));
+    while sources.len() <= MAX_INCLUDES {
+        let needed = match sandbox::render(name, &sources, context.clone(), booleans) {
+            Attempt::Ended(rendered) => return rendered.map_err(explain),
+            Attempt::Needs(needed) => needed,
         };
-        let file = path::join(path::parent(path), needed).filter(|file| repository.has(file));
+        let file = path::join(path::parent(path), &needed).filter(|file| repository.has(file));
         let text = file.map(|file| repository.text(&file)).transpose()?;
-        sources.insert(needed.clone(), text.map(|(text, _)| text));
+        Arc::make_mut(&mut sources).insert(needed, text.map(|(text, _)| text));
     }
-    Err(start.error(format!("this includes more files than the limit of {MOST_INCLUDES}")))
-}
-
-fn environment(manner: Manner) -> Environment<'static> {
-    let mut environment = Environment::new();
-    environment.set_fuel(Some(FUEL));
-    environment.set_recursion_limit(MAX_RECURSION);
-    environment.set_debug(true);
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_auto_escape_callback(|_| AutoEscape::None);
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    if manner == Manner::Stackhook {
-        environment.set_formatter(|out, state, value| match value.kind() {
-            ValueKind::Bool => Ok(write!(out, "{}", value.is_true())?),
-            _ => minijinja::escape_formatter(out, state, value),
-        });
-    }
-    environment
+    Err(start.error(format!("this includes more files than the limit of {MAX_INCLUDES}")))
 }
 
 /// Reads `rendered`, with each place in it traced to the line of `source` that gave it.

@@ -16,14 +16,13 @@ use super::document::Document;
 use super::findings::Findings;
 use super::jinja::{self, Include, Included, Rendering};
 use super::package::sites::{Kind, Site};
+use super::sandbox::MAX_INCLUDES;
 use super::template::{Import, canonical, imports_in};
 
 const MAX_NESTING: usize = 16;
 
 /// CloudFormation changes at most this many resources in one tree of nested stacks.
 const MAX_NESTED_STACKS: usize = 2500;
-
-const MAX_JINJA_INCLUDES: usize = 100;
 
 /// A template and what its local paths lead to.
 #[derive(Debug)]
@@ -151,7 +150,7 @@ impl<'f, 'a> Gatherer<'f, 'a> {
         }
         self.files.read(file, at)?;
         let mut included = Included::new();
-        while included.len() <= MAX_JINJA_INCLUDES {
+        while included.len() <= MAX_INCLUDES {
             // The cache goes by path and content, so the path must tell the other inputs apart.
             let inputs = jinja::fingerprint(self.vars, &included);
             let variant = FileRef { path: format!("{}#{inputs}", file.path), ..file.clone() };
@@ -165,7 +164,7 @@ impl<'f, 'a> Gatherer<'f, 'a> {
             }
         }
         let name = quoted(path);
-        let message = format!("{name} includes more files than the limit of {MAX_JINJA_INCLUDES}");
+        let message = format!("{name} includes more files than the limit of {MAX_INCLUDES}");
         Err(at.error(message).into())
     }
 

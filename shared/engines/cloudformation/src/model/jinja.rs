@@ -1,10 +1,9 @@
 //! Renders `.j2` templates, with bounded work and no I/O.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use minijinja::value::ValueKind;
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior};
+use minijinja::{Error, ErrorKind};
 use serde_json::{Map, Value};
 use stackhook_domain::digest::{Digest, Hasher};
 use stackhook_domain::model::{Checked, path};
@@ -13,12 +12,7 @@ use stackhook_domain::tree::File;
 use stackhook_domain::yaml;
 
 use super::document::Document;
-
-/// About as many instructions, or 64 times as many bytes of memory.
-const FUEL: u64 = 500_000;
-
-/// Low enough for the smallest thread stack.
-const MAX_RECURSION: usize = 100;
+use super::sandbox::{self, Attempt, Booleans, FUEL};
 
 /// Where Sceptre's templates look for their variables.
 const SCEPTRE_VARS: &str = "sceptre_user_data";
@@ -65,20 +59,11 @@ pub(super) fn render(
         let text = found.as_ref().ok().map(|(_, bytes)| yaml::decode(&locate(name), bytes));
         sources.insert(name.clone(), text.transpose()?);
     }
-    let (sources, needed) = (Arc::new(sources), Arc::new(OnceLock::new()));
-
-    let mut environment = environment();
-    let (known, asked) = (sources.clone(), needed.clone());
-    environment.set_loader(move |name| {
-        known.get(name).cloned().ok_or_else(|| {
-            asked.get_or_init(|| name.to_owned());
-            Error::from(ErrorKind::InvalidOperation)
-        })
-    });
-    let rendered = environment.get_template(name).and_then(|found| found.render(context(vars)));
-    if let Some(name) = needed.get() {
-        return Ok(Rendering::Needs(name.clone()));
-    }
+    let sources = Arc::new(sources);
+    let rendered = match sandbox::render(name, &sources, context(vars), Booleans::Json) {
+        Attempt::Ended(rendered) => rendered,
+        Attempt::Needs(name) => return Ok(Rendering::Needs(name)),
+    };
     let text = rendered.map_err(|error| {
         let error = innermost(&error);
         let name = error.name().unwrap_or(name);
@@ -88,22 +73,6 @@ pub(super) fn render(
     })?;
     let document = Document::read(&format!("{path} (rendered)"), text.as_bytes())?;
     Ok(Rendering::Done(Arc::new(document)))
-}
-
-fn environment() -> Environment<'static> {
-    let mut environment = Environment::new();
-    environment.set_fuel(Some(FUEL));
-    environment.set_recursion_limit(MAX_RECURSION);
-    environment.set_debug(true);
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_auto_escape_callback(|_| AutoEscape::None);
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    // Python's `True` is neither what was typed nor JSON.
-    environment.set_formatter(|out, state, value| match value.kind() {
-        ValueKind::Bool => Ok(write!(out, "{}", value.is_true())?),
-        _ => minijinja::escape_formatter(out, state, value),
-    });
-    environment
 }
 
 fn context(vars: &Map<String, Value>) -> minijinja::Value {

@@ -10,6 +10,7 @@ mod keys;
 mod outline;
 mod package;
 mod parameter_file;
+pub mod sandbox;
 mod settings;
 mod spec;
 mod stack_input;
