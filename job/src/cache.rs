@@ -13,7 +13,7 @@ use crate::tool::{Doing, Result};
 
 impl Context {
     /// Fills `folder` with what the repository's cache has under `name`. False if it has nothing.
-    pub async fn restore_cache(&self, name: &str, folder: &Path) -> bool {
+    pub(crate) async fn restore_cache(&self, name: &str, folder: &Path) -> bool {
         self.restore(name, folder).await.unwrap_or_else(|error| {
             self.log(&format!("The cache is not used. {error}"));
             false
@@ -21,7 +21,7 @@ impl Context {
     }
 
     /// Keeps `folder` under `name`, for 30 days. It does nothing unless the purpose writes.
-    pub async fn save_cache(&self, name: &str, folder: &Path) {
+    pub(crate) async fn save_cache(&self, name: &str, folder: &Path) {
         if self.order.purpose.writes()
             && let Err(error) = self.save(name, folder).await
         {

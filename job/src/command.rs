@@ -24,7 +24,7 @@ const STRAGGLERS: Duration = Duration::from_secs(2);
 
 /// A program to run. Its arguments are shown in the log, masked.
 #[must_use]
-pub struct Command<'a> {
+pub(crate) struct Command<'a> {
     cx: &'a Context,
     inner: tokio::process::Command,
     name: String,
@@ -35,24 +35,24 @@ pub struct Command<'a> {
 
 /// What a program that ran to its end printed. It is not masked.
 #[derive(Clone, Debug, Default)]
-pub struct Output {
+pub(crate) struct Output {
     name: String,
     /// Its exit code.
-    pub code: i32,
+    pub(crate) code: i32,
     /// Its standard output.
-    pub stdout: Vec<u8>,
+    pub(crate) stdout: Vec<u8>,
     /// Its standard error.
-    pub stderr: Vec<u8>,
+    pub(crate) stderr: Vec<u8>,
 }
 
 impl Output {
     /// Itself if the code is 0, and otherwise [`Output::failure`].
-    pub fn success(self) -> Result<Self> {
+    pub(crate) fn success(self) -> Result<Self> {
         if self.code == 0 { Ok(self) } else { Err(self.failure()) }
     }
 
     /// An error with the last lines of its standard error, without colour.
-    pub fn failure(&self) -> Error {
+    fn failure(&self) -> Error {
         let text = plain(&String::from_utf8_lossy(&self.stderr));
         let lines: Vec<&str> = text.trim().lines().collect();
         let last = lines.get(lines.len().saturating_sub(CAUSE_LINES)..).unwrap_or_default();
@@ -72,25 +72,19 @@ impl<'a> Command<'a> {
     }
 
     /// Adds an argument.
-    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+    pub(crate) fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
         self.inner.arg(argument);
         self
     }
 
     /// Adds arguments.
-    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+    pub(crate) fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.inner.args(arguments);
         self
     }
 
-    /// Sets a variable.
-    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.inner.env(name, value);
-        self
-    }
-
     /// Sets variables.
-    pub fn envs(
+    pub(crate) fn envs(
         mut self,
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Self {
@@ -99,37 +93,37 @@ impl<'a> Command<'a> {
     }
 
     /// Runs it in `folder`.
-    pub fn dir(mut self, folder: impl AsRef<Path>) -> Self {
+    pub(crate) fn dir(mut self, folder: impl AsRef<Path>) -> Self {
         self.inner.current_dir(folder);
         self
     }
 
     /// Keeps the command and all that it prints out of the log.
-    pub fn quiet(mut self) -> Self {
+    pub(crate) fn quiet(mut self) -> Self {
         self.quiet = true;
         self
     }
 
     /// Keeps its standard output out of the log from the line that is `heading`, colours aside.
-    pub fn log_until(mut self, heading: &'a str) -> Self {
+    pub(crate) fn log_until(mut self, heading: &'a str) -> Self {
         self.unlogged_from = Some(heading);
         self
     }
 
     /// Runs it to its end even if the job is interrupted, as when it saves state.
-    pub fn regardless(mut self) -> Self {
+    pub(crate) fn regardless(mut self) -> Self {
         self.regardless = true;
         self
     }
 
     /// Runs it, with all that it prints in the log. Any exit code is `Ok`, except that one other
     /// than 0 after an interruption is [`Error::Interrupted`].
-    pub async fn run(self) -> Result<Output> {
+    pub(crate) async fn run(self) -> Result<Output> {
         self.execute(true).await
     }
 
     /// Like [`Command::run`], but its standard output stays out of the log: it may hold secrets.
-    pub async fn capture(self) -> Result<Output> {
+    pub(crate) async fn capture(self) -> Result<Output> {
         self.execute(false).await
     }
 

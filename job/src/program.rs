@@ -18,35 +18,33 @@ const ATTEMPTS: u32 = 3;
 
 /// A program that an engine needs.
 #[derive(Clone, Copy, Debug)]
-pub struct Program<'a> {
+pub(crate) struct Program<'a> {
     /// Its name on the `PATH`.
-    pub name: &'a str,
+    pub(crate) name: &'a str,
     /// The arguments that make it print its version.
-    pub version_args: &'a [&'a str],
-    /// Whether the entry's `version` and `version_sha256` are about this program.
-    pub pinned: bool,
+    pub(crate) version_args: &'a [&'a str],
     /// The version to fetch when none is pinned and the image lacks the program.
-    pub fallback: Option<&'a str>,
+    pub(crate) fallback: Option<&'a str>,
     /// Where a version is published for Linux on `amd64` or `arm64`, in that order of arguments.
-    pub release: fn(&str, &str) -> Release,
+    pub(crate) release: fn(&str, &str) -> Release,
 }
 
 /// One version of a program, as its makers publish it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Release {
+pub(crate) struct Release {
     /// The `https://` address of a `.zip` or `.tar.gz`.
-    pub archive: String,
+    pub(crate) archive: String,
     /// The address of its SHA-256, alone or in a list as `sha256sum` writes it.
-    pub checksums: String,
+    pub(crate) checksums: String,
     /// The program's path in the archive. The rest is unpacked around it.
-    pub path: String,
+    pub(crate) path: String,
 }
 
 impl Context {
     /// The path of `program`: the image's if its version will do, and otherwise a fetched one.
-    pub async fn program(&self, program: Program<'_>) -> Result<PathBuf> {
+    pub(crate) async fn program(&self, program: Program<'_>) -> Result<PathBuf> {
         let (name, common) = (program.name, &self.order.spec.common);
-        let pin = common.version.as_deref().filter(|_| program.pinned);
+        let pin = common.version.as_deref();
         if let Some(path) = self.on_path(name) {
             let Some(version) = pin else { return Ok(path) };
             let said = self.command(&path).args(program.version_args).quiet().capture().await?;
@@ -55,10 +53,9 @@ impl Context {
             }
         }
         let Some(version) = pin.or(program.fallback) else {
-            let fetch = if program.pinned { "Set `version` to have it fetched, c" } else { "C" };
             return Err(Error::Failed(format!(
-                "The job's image has no `{name}`. {fetch}hoose an `image` that has it, or install \
-                 it in `setup`."
+                "The job's image has no `{name}`. Set `version` to have it fetched, choose an \
+                 `image` that has it, or install it in `setup`."
             )));
         };
         let sha256 = common.version_sha256.as_deref().filter(|_| pin.is_some());
@@ -77,7 +74,7 @@ impl Context {
     }
 
     /// Where `name` is on the `PATH` that commands get.
-    pub fn on_path(&self, name: &str) -> Option<PathBuf> {
+    fn on_path(&self, name: &str) -> Option<PathBuf> {
         let runs = |path: &PathBuf| {
             fs::metadata(path).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
         };

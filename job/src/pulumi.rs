@@ -19,7 +19,7 @@ use crate::state::{self, Holders, Mirror, text};
 use crate::tool::{Doing, Error, Result, Tool};
 
 const PROGRAM: Program<'_> =
-    Program { name: "pulumi", version_args: &["version"], pinned: true, fallback: None, release };
+    Program { name: "pulumi", version_args: &["version"], fallback: None, release };
 
 /// One stack.
 pub(crate) struct Pulumi {

@@ -15,7 +15,6 @@ use crate::tool::{Doing, Error, Result};
 const HELM: Program<'static> = Program {
     name: "helm",
     version_args: &["version", "--short"],
-    pinned: true,
     fallback: Some("4.2.0"),
     release: |version, architecture| {
         let archive = format!("https://get.helm.sh/helm-v{version}-linux-{architecture}.tar.gz");

@@ -21,7 +21,6 @@ use crate::tool::{Doing, Error, Result};
 const KUSTOMIZE: Program<'static> = Program {
     name: "kustomize",
     version_args: &["version"],
-    pinned: true,
     fallback: Some("5.8.1"),
     release: |version, architecture| {
         let releases = "https://github.com/kubernetes-sigs/kustomize/releases/download";

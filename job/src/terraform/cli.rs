@@ -25,8 +25,7 @@ impl Cli {
             Distribution::Terraform => ("terraform", terraform_release),
             Distribution::OpenTofu => ("tofu", tofu_release),
         };
-        let program =
-            Program { name, version_args: &["version"], pinned: true, fallback: None, release };
+        let program = Program { name, version_args: &["version"], fallback: None, release };
         let variables = [("TF_IN_AUTOMATION", "1".into())];
         Ok(Self { name, path: cx.program(program).await?, variables: variables.into() })
     }

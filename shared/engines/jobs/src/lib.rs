@@ -58,12 +58,8 @@ pub struct Jobs {
 impl Jobs {
     /// Jobs that run in CodeBuild. It makes no call.
     pub fn in_codebuild(access: Arc<Access>, settings: Settings) -> Arc<Self> {
-        let launcher = CodeBuild::new(access.own(), Bucket::new(&access), settings.clone());
-        Self::new(access, settings, Box::new(launcher))
-    }
-
-    /// Jobs that run wherever `launcher` starts them.
-    pub fn new(access: Arc<Access>, settings: Settings, launcher: Box<dyn Launcher>) -> Arc<Self> {
+        let launcher =
+            Box::new(CodeBuild::new(access.own(), Bucket::new(&access), settings.clone()));
         let (bucket, last_built) = (Bucket::new(&access), Default::default());
         Arc::new(Self { access, settings, bucket, launcher, last_built })
     }
