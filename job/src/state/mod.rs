@@ -2,6 +2,7 @@
 
 mod holder;
 mod mirror;
+mod objects;
 
 use std::fs;
 use std::path::Path;
