@@ -11,7 +11,7 @@ use stackhook_kubernetes::spec::Spec;
 use stackhook_kubernetes::survey::Seen;
 use stackhook_kubernetes::{Kind, Lookup, UNKNOWN};
 
-use super::api::{Api, Write, core};
+use super::api::{Api, Pass, Write, core};
 use super::patience::Patience;
 use super::render::Sources;
 use crate::context::Context;
@@ -189,9 +189,15 @@ impl Findings {
                 (Fault::Differs { mended, .. }, Some(kind))
                     if !mended.to_string().contains(UNKNOWN) =>
                 {
-                    api.rehearse(cx, (kind, &violation.key), Write::Replace(MANAGER), mended)
-                        .await
-                        .ok()
+                    api.write(
+                        cx,
+                        (kind, &violation.key),
+                        Write::Replace(MANAGER),
+                        mended,
+                        Pass::Dry,
+                    )
+                    .await
+                    .ok()
                 }
                 _ => None,
             };
@@ -245,7 +251,7 @@ async fn repair(
         Fault::Missing(body) => (Write::Create(MANAGER), body),
         Fault::Differs { mended, .. } => (Write::Replace(MANAGER), mended),
     };
-    match api.write(cx, (kind, key), how, body).await {
+    match api.write(cx, (kind, key), how, body, Pass::Real).await {
         Ok(_) => {
             cx.log(&format!("Repaired {key}"));
             Ok(None)

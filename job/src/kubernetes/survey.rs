@@ -11,7 +11,7 @@ use stackhook_kubernetes::survey::{Leftover, Neighbours, Seen, Survey, Wanted, p
 use stackhook_kubernetes::sync::{Stage, Sync, Task, Work, force_advice};
 use stackhook_kubernetes::{Kind, is_built_in};
 
-use super::api::{AT_ONCE, Api, Write, core};
+use super::api::{AT_ONCE, Api, Pass, Write, core};
 use super::render::Rendered;
 use crate::context::Context;
 use crate::tool::{Error, Result};
@@ -169,7 +169,7 @@ impl Surveyor<'_> {
                 continue;
             }
             let body = object.marked(&spec.owner(), &|text| cx.has_secret(text));
-            match api.rehearse(cx, (&kind, key), Write::Apply, &body).await {
+            match api.write(cx, (&kind, key), Write::Apply, &body, Pass::Dry).await {
                 Err(fault) if fault.is_unauthorized() => {
                     cx.log("The job may not write, so the manifests were compared but not tried.");
                     break;

@@ -11,7 +11,7 @@ use stackhook_kubernetes::spec::Spec;
 use stackhook_kubernetes::sync::{Stage, Sync};
 use stackhook_kubernetes::{Kind, Lookup, MANAGER, outputs};
 
-use super::api::{Api, Write, core};
+use super::api::{Api, Pass, Write, core};
 use super::patience::Patience;
 use crate::context::Context;
 use crate::tool::{Error, Result};
@@ -68,7 +68,11 @@ impl Run<'_> {
         let body = if is_ours { self.marked(&bare) } else { bare.body };
         let key = bare.key;
         let kind = core("namespaces", false);
-        match self.api.write(self.cx, (&kind, &key), Write::Create(MANAGER), &body).await {
+        match self
+            .api
+            .write(self.cx, (&kind, &key), Write::Create(MANAGER), &body, Pass::Real)
+            .await
+        {
             Err(fault) if fault.code() != Some(409) => {
                 Err(fault.doing(format_args!("create {key}")))
             }
@@ -79,7 +83,7 @@ impl Run<'_> {
     async fn store(&self, inventory: &Inventory) -> Result<()> {
         let (owner, kind) = (self.spec.owner(), core("configmaps", true));
         let (key, body) = (Inventory::key(&owner), inventory.manifest(&owner));
-        let stored = self.api.write(self.cx, (&kind, &key), Write::Apply, &body).await;
+        let stored = self.api.write(self.cx, (&kind, &key), Write::Apply, &body, Pass::Real).await;
         stored.map(drop).map_err(|fault| fault.doing(format_args!("store the inventory, {key}")))
     }
 

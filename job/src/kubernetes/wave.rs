@@ -8,7 +8,7 @@ use stackhook_kubernetes::removal::Doomed;
 use stackhook_kubernetes::sync::{Task, Work};
 use stackhook_kubernetes::{Kind, Lookup, reclaimed};
 
-use super::api::{AT_ONCE, Write};
+use super::api::{AT_ONCE, Pass, Write};
 use super::fault::Fault;
 use super::patience::Patience;
 use super::survey::refusal;
@@ -84,7 +84,7 @@ impl Run<'_> {
             }
         };
         if result.is_ok() {
-            result = api.write(cx, (&kind, key), Write::Apply, &body).await;
+            result = api.write(cx, (&kind, key), Write::Apply, &body, Pass::Real).await;
         }
         if matches!((&result, &*work), (Err(fault), Work::Apply { force: true, .. }) if fault.is_immutable())
         {
@@ -93,7 +93,7 @@ impl Run<'_> {
         if result.is_ok() && matches!(work, Work::Apply { restart: true, .. }) {
             let mark = json!({"annotations": {"stackhook/redeploy": cx.order().token}});
             let patch = json!({"spec": {"template": {"metadata": mark}}});
-            result = api.write(cx, (&kind, key), Write::Merge(RESTARTER), &patch).await;
+            result = api.write(cx, (&kind, key), Write::Merge(RESTARTER), &patch, Pass::Real).await;
         }
         match result {
             Ok(live) if live.has("metadata.deletionTimestamp") => {
@@ -118,7 +118,7 @@ impl Run<'_> {
     async fn reclaim(&self, kind: &Kind, key: &Key) -> Result<std::result::Result<Json, Fault>> {
         let how = Write::Merge(stackhook_kubernetes::MANAGER);
         Ok(match self.api.get(self.cx, kind, key).await?.as_ref().and_then(reclaimed) {
-            Some(patch) => self.api.write(self.cx, (kind, key), how, &patch).await,
+            Some(patch) => self.api.write(self.cx, (kind, key), how, &patch, Pass::Real).await,
             None => Ok(Json::Null),
         })
     }
@@ -131,13 +131,13 @@ impl Run<'_> {
         body: &Json,
     ) -> Result<std::result::Result<Json, Fault>> {
         let how = Write::Create(stackhook_kubernetes::MANAGER);
-        match self.api.rehearse(self.cx, (kind, key), how, body).await {
+        match self.api.write(self.cx, (kind, key), how, body, Pass::Dry).await {
             Err(fault) if fault.is_invalid() => {
                 return Err(fault.doing(format_args!("replace {key}")));
             }
             _ => self.remove(kind, key).await?,
         }
-        Ok(self.api.write(self.cx, (kind, key), Write::Apply, body).await)
+        Ok(self.api.write(self.cx, (kind, key), Write::Apply, body, Pass::Real).await)
     }
 
     /// Deletes whatever is at `key`, and waits until it is gone.

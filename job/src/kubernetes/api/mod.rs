@@ -41,6 +41,13 @@ pub(super) enum Write<'a> {
     Replace(&'a str),
 }
 
+/// Whether a write is stored. A dry one takes the same rights.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pass {
+    Real,
+    Dry,
+}
+
 /// One cluster.
 pub(super) struct Api {
     client: Client,
@@ -147,20 +154,9 @@ impl Api {
         (kind, key): (&Kind, &Key),
         how: Write<'_>,
         body: &Json,
+        pass: Pass,
     ) -> std::result::Result<Json, Fault> {
-        let call = Call::Write { name: &key.name, how, body, dry_run: false };
-        self.send(cx, &collection(kind, &key.namespace), call).await
-    }
-
-    /// Like [`Api::write`], but nothing is stored. It takes the same rights.
-    pub(super) async fn rehearse(
-        &self,
-        cx: &Context,
-        (kind, key): (&Kind, &Key),
-        how: Write<'_>,
-        body: &Json,
-    ) -> std::result::Result<Json, Fault> {
-        let call = Call::Write { name: &key.name, how, body, dry_run: true };
+        let call = Call::Write { name: &key.name, how, body, dry_run: pass == Pass::Dry };
         self.send(cx, &collection(kind, &key.namespace), call).await
     }
 
