@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use stackhook_aws::step::settle;
 use stackhook_aws::{Access, Fault};
 use stackhook_domain::fleet::{Listed, Query, Source, Survey};
 use stackhook_driver::ports::engine::{Directive, Engine, Job, Opaque, Outcome, Retry, Step};
@@ -120,12 +121,6 @@ impl Engine for Discovery {
         if directive == Directive::Stop {
             return Ok(Step::Ended(Outcome::Stopped));
         }
-        match self.list(job, state).await {
-            Ok(step) => Ok(step),
-            Err(Fault::Passing(text)) => Err(Retry(text)),
-            Err(Fault::Permanent { text: cause, .. }) => {
-                Ok(Step::Ended(Outcome::Failed { cause, log: Vec::new() }))
-            }
-        }
+        settle(self.list(job, state).await, false)
     }
 }

@@ -50,12 +50,7 @@ pub(super) fn gather(
 }
 
 fn local_calls(folder: &str, module: &Module, problems: &mut Problems) -> Vec<(String, Location)> {
-    let calls = module.outline.calls.values();
-    let local = calls.filter_map(|(source, at)| {
-        let source = source.replace('\\', "/");
-        (source.starts_with("./") || source.starts_with("../")).then_some((source, at))
-    });
-    let found = local.filter_map(|(source, at)| {
+    let found = module.outline.local_calls().filter_map(|(source, at)| {
         let leaves =
             || at.error(format!("the module {} is outside the repository", quoted(&source)));
         Some((problems.take(path::join(folder, &source).ok_or_else(leaves))?, at.clone()))

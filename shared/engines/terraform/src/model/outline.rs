@@ -15,7 +15,7 @@ pub(super) struct Outline {
     /// Each with whether it is sensitive.
     pub(super) outputs: BTreeMap<String, bool>,
     /// The `source` of each module call that writes it out.
-    pub(super) calls: BTreeMap<String, (String, Location)>,
+    calls: BTreeMap<String, (String, Location)>,
     /// Resources and module calls by address, each with its type.
     pub(super) declared: BTreeMap<String, String>,
     pub(super) backend: Option<Backend>,
@@ -82,6 +82,12 @@ impl Outline {
         self.calls.extend(later.calls.clone());
         self.declared.extend(later.declared.clone());
         self.backend = later.backend.clone().or(self.backend.take());
+    }
+
+    /// The calls of modules in the repository, each with its path from the caller's folder.
+    pub(super) fn local_calls(&self) -> impl Iterator<Item = (String, &Location)> {
+        let calls = self.calls.values().map(|(source, at)| (source.replace('\\', "/"), at));
+        calls.filter(|(source, _)| source.starts_with("./") || source.starts_with("../"))
     }
 
     fn add(&mut self, Block { names, attributes, location }: Block) {

@@ -20,7 +20,7 @@ impl Survey {
     /// Reads the file at `path`.
     pub fn read(path: &str, bytes: &[u8]) -> Result<Self, Problem> {
         let outline = Outline::read(path, bytes)?;
-        let sources = outline.calls.into_values().map(|(source, _)| source.replace('\\', "/"));
+        let calls = outline.local_calls().map(|(source, _)| source).collect();
         let backend = outline.backend.map(|backend| {
             // The others have defaults, or may pick their workspace by a tag or a prefix.
             let needs_place = ["azurerm", "consul", "http", "s3"].contains(&backend.kind.as_str());
@@ -28,7 +28,6 @@ impl Survey {
                 || (needs_place && backend::place(&backend, &BTreeMap::new()).is_none());
             (backend.location, is_open)
         });
-        let is_local = |source: &String| source.starts_with("./") || source.starts_with("../");
-        Ok(Self { calls: sources.filter(is_local).collect(), backend })
+        Ok(Self { calls, backend })
     }
 }
