@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::read_to_string;
+use std::io::{Write as _, stderr};
 
 use super::*;
 
@@ -10,7 +11,12 @@ fn tally(forge: &str, deliver: impl Fn(&Path, &str) -> UrlRequest) -> Option<Str
     let corpus = std::env::var_os("STACKHOOK_CORPUS").map(PathBuf::from);
     let folder = corpus.unwrap_or_else(|| checkout().join("../shared/corpus")).join(forge);
     if !folder.is_dir() {
-        eprintln!("skipped: {} is missing; STACKHOOK_CORPUS names the corpus", folder.display());
+        // The test harness would swallow what `eprintln!` prints.
+        _ = writeln!(
+            stderr(),
+            "skipped: {} is missing; STACKHOOK_CORPUS names the corpus",
+            folder.display()
+        );
         return None;
     }
     let mut counts = BTreeMap::<String, usize>::new();

@@ -1,5 +1,6 @@
 //! AWS's sample templates, where they are at hand.
 
+use std::io::{Write as _, stderr};
 use std::path::{Path, PathBuf};
 
 use stackhook_domain::model::Files;
@@ -17,7 +18,12 @@ fn corpus() -> Option<Repo> {
     let corpus = std::env::var_os("STACKHOOK_CORPUS").map_or_else(beside, PathBuf::from);
     let root = corpus.join("cloudformation");
     if !root.is_dir() {
-        eprintln!("skipped: {} is missing; STACKHOOK_CORPUS names the corpus", root.display());
+        // The test harness would swallow what `eprintln!` prints.
+        _ = writeln!(
+            stderr(),
+            "skipped: {} is missing; STACKHOOK_CORPUS names the corpus",
+            root.display()
+        );
         return None;
     }
     let (mut repo, mut pending) = (Repo::default(), vec![root.clone()]);
