@@ -189,15 +189,8 @@ impl Findings {
                 (Fault::Differs { mended, .. }, Some(kind))
                     if !mended.to_string().contains(UNKNOWN) =>
                 {
-                    api.write(
-                        cx,
-                        (kind, &violation.key),
-                        Write::Replace(MANAGER),
-                        mended,
-                        Pass::Dry,
-                    )
-                    .await
-                    .ok()
+                    let how = Write::Replace(MANAGER);
+                    api.write(cx, (kind, &violation.key), how, mended, Pass::Dry).await.ok()
                 }
                 _ => None,
             };

@@ -68,11 +68,8 @@ impl Run<'_> {
         let body = if is_ours { self.marked(&bare) } else { bare.body };
         let key = bare.key;
         let kind = core("namespaces", false);
-        match self
-            .api
-            .write(self.cx, (&kind, &key), Write::Create(MANAGER), &body, Pass::Real)
-            .await
-        {
+        let how = Write::Create(MANAGER);
+        match self.api.write(self.cx, (&kind, &key), how, &body, Pass::Real).await {
             Err(fault) if fault.code() != Some(409) => {
                 Err(fault.doing(format_args!("create {key}")))
             }
