@@ -105,9 +105,7 @@ pub(super) fn text(
 
 fn heading(Row { instance, stage, plan, .. }: &Row) -> String {
     let words = match (stage, plan) {
-        (Stage::Planned, Some(plan)) if !plan.changes() => {
-            "may change with its upstream".to_owned()
-        }
+        (Stage::Planned, Some(plan)) if !plan.changes() => "due, with an empty plan".to_owned(),
         (Stage::Planned, Some(plan)) => totals([plan]),
         (Stage::Applied, Some(plan)) => format!("applied: {}", totals([plan])),
         _ => stage.describe(str::to_owned, &Voice::default()),

@@ -112,6 +112,23 @@ fn a_clean_work_tree_or_a_rollback_ends_the_pin() {
 }
 
 #[test]
+fn an_empty_plan_makes_no_pin_and_a_clean_work_trees_ends_one() {
+    let config = "version: 1\nstacks: { app: { watch: [notes.txt], toy: { template: app.toy } } }";
+    let files = [(CONFIG_FILE, config), ("app.toy", "output Out 1"), ("notes.txt", "1")];
+    let mut world = Simulation::with(&files);
+    let noted = || edited(&[("notes.txt", "2")]);
+    world.applies(noted(), "app: up to date");
+    assert!(!world.apply_status().contains("pinned"), "{}", world.trace());
+
+    world.applies(edited(&[("app.toy", "output Out 2")]), "app: applied");
+    world.applies(noted(), "app: applied");
+    world.says("Success: app: pinned to a work tree");
+    world.applies(Local::default(), "app: up to date");
+    assert!(!world.apply_status().contains("pinned"), "{}", world.trace());
+    assert_eq!(world.deployments().len(), 3);
+}
+
+#[test]
 fn outputs_reach_dependents_whether_they_are_named_or_not() {
     let mut world = deployed();
     let both = edited(&[("net.toy", "output Out 2"), ("app.toy", "output Out my-{In}")]);

@@ -49,11 +49,15 @@ pub(super) struct Baseline {
     pub memo: Option<Opaque>,
     /// Why it is not this repository's to plan.
     pub refusal: Option<String>,
+    /// Whether an apply would put a pinned instance back on its branch's sources.
+    pub unpins: bool,
 }
 
 pub(super) struct Planning<'a> {
     tree: &'a WorkTree<'a>,
     baselines: BTreeMap<Identity, Baseline>,
+    /// Those that are to be applied even if their plans are empty.
+    due_anyway: BTreeSet<Identity>,
     plans: Plans,
     forecast: Forecast,
 }
@@ -66,7 +70,7 @@ impl<'a> Planning<'a> {
     ) -> Self {
         let (rows, values, tentative) = Default::default();
         let forecast = Forecast { rows, today, values, tentative };
-        Self { tree, baselines, plans: Plans::new(), forecast }
+        Self { tree, baselines, due_anyway: BTreeSet::new(), plans: Plans::new(), forecast }
     }
 
     pub(super) fn finish(self, lineup: &Lineup) -> Forecast {
@@ -77,7 +81,7 @@ impl<'a> Planning<'a> {
 impl Round for Planning<'_> {
     fn ask<'a>(&mut self, instance: &'a Instance) -> Result<Work<'a>, Stage> {
         let (workspace, identity) = (self.tree.workspace, &instance.identity);
-        let Baseline { applied, memo, refusal } =
+        let Baseline { applied, memo, refusal, unpins } =
             self.baselines.remove(identity).unwrap_or_default();
         if let Some(refusal) = refusal {
             return Err(Stage::Failed(refusal));
@@ -91,19 +95,23 @@ impl Round for Planning<'_> {
         let upstream_pending = !is_certain(&values)
             || upstreams.any(|it| self.plans.get(&it.identity).is_some_and(Plan::changes));
         self.forecast.tentative.extend(upstream_pending.then(|| identity.clone()));
+        self.due_anyway.extend(unpins.then(|| identity.clone()));
         self.forecast.values.insert(identity.clone(), values.clone());
         let task = Task::Read { purpose: Purpose::Plan, memo, upstream_pending };
         Ok(Work { instance, task, values })
     }
 
     fn hear(&mut self, Report { identity, ending, .. }: Report) -> Stage {
-        let plan = match ending {
+        let mut plan = match ending {
             Ending::Planned(plan) => plan,
             Ending::Failed { cause, .. } => return Stage::Failed(cause),
             _ => return Stage::Cancelled,
         };
-        let is_settled =
-            !plan.changes() && self.forecast.values.get(&identity).is_none_or(is_certain);
+        let may_follow = !self.forecast.values.get(&identity).is_none_or(is_certain);
+        if may_follow && !plan.changes() {
+            plan.warnings.push("It may change with its upstream.".to_owned());
+        }
+        let is_settled = !(plan.changes() || may_follow || self.due_anyway.contains(&identity));
         let stage = match policy::refusal(&plan.rulings) {
             Some(cause) => Stage::Failed(cause),
             None if is_settled => Stage::UpToDate,

@@ -96,12 +96,15 @@ impl Remote {
         });
         let baselines = tree.chosen.iter().map(|instance| {
             let (identity, record) = (&instance.identity, records.get(&instance.identity));
-            let (repo, branch) = (self.repo.clone(), self.branch_of(instance).name.clone());
+            let Followed { name, state, ledger, .. } = self.branch_of(instance);
+            let is_pinned = state.entries.get(identity).is_some_and(|entry| entry.pin.is_some());
+            let (repo, branch) = (self.repo.clone(), name.clone());
             let owner = Owner { repo, branch, target: instance.id.target().to_owned() };
             let baseline = Baseline {
                 applied: record.applied,
                 memo: deployed(identity).map(|deployment| deployment.memo.clone()),
                 refusal: record.refusal(identity, &owner),
+                unpins: is_pinned && !ledger.differs(instance),
             };
             (identity.clone(), baseline)
         });
