@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::ids::{Identity, InstanceId};
+use stackhook_domain::reference::Reference;
 use stackhook_domain::workspace::{Instance, Wave, Workspace};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +20,9 @@ pub(crate) struct Line {
     pub upstreams: Vec<Identity>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wave: Option<Wave>,
+    /// The secrets that its plan jobs get.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub exposed: BTreeSet<Reference>,
 }
 
 impl Ledger {
@@ -30,6 +34,7 @@ impl Ledger {
             source: instance.source,
             upstreams: upstreams(workspace, instance),
             wave: instance.wave.clone(),
+            exposed: instance.exposed.clone(),
         };
         Self(ours.map(|instance| (instance.identity.clone(), line(instance))).collect())
     }
@@ -37,6 +42,14 @@ impl Ledger {
     /// Whether `instance` is new, or its sources differ.
     pub(super) fn differs(&self, instance: &Instance) -> bool {
         self.0.get(&instance.identity).is_none_or(|line| line.source != instance.source)
+    }
+
+    /// The secrets that a plan job of `instance` asks for, and that the branch's does not get.
+    pub(super) fn new_secrets(&self, instance: &Instance) -> Vec<Reference> {
+        match self.0.get(&instance.identity) {
+            Some(line) => instance.exposed.difference(&line.exposed).cloned().collect(),
+            None => instance.exposed.iter().cloned().collect(),
+        }
     }
 
     pub(super) fn name_of(&self, identity: &Identity) -> Option<&InstanceId> {

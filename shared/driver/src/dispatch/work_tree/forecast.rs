@@ -31,6 +31,8 @@ pub struct Forecast {
     pub(super) values: BTreeMap<Identity, Values>,
     /// Those whose plans rest on an upstream that has yet to be applied.
     pub(super) tentative: BTreeSet<Identity>,
+    /// Those that were planned without one of their secrets.
+    pub(super) incomplete: BTreeSet<Identity>,
 }
 
 impl Forecast {
@@ -51,6 +53,8 @@ pub(super) struct Baseline {
     pub refusal: Option<String>,
     /// Whether an apply would put a pinned instance back on its branch's sources.
     pub unpins: bool,
+    /// The secrets that its plan job does without, since nobody has approved its code.
+    pub withheld: Vec<Reference>,
 }
 
 pub(super) struct Planning<'a> {
@@ -68,8 +72,8 @@ impl<'a> Planning<'a> {
         today: Today,
         baselines: BTreeMap<Identity, Baseline>,
     ) -> Self {
-        let (rows, values, tentative) = Default::default();
-        let forecast = Forecast { rows, today, values, tentative };
+        let (rows, values, tentative, incomplete) = Default::default();
+        let forecast = Forecast { rows, today, values, tentative, incomplete };
         Self { tree, baselines, due_anyway: BTreeSet::new(), plans: Plans::new(), forecast }
     }
 
@@ -81,13 +85,13 @@ impl<'a> Planning<'a> {
 impl Round for Planning<'_> {
     fn ask<'a>(&mut self, instance: &'a Instance) -> Result<Work<'a>, Stage> {
         let (workspace, identity) = (self.tree.workspace, &instance.identity);
-        let Baseline { applied, memo, refusal, unpins } =
+        let Baseline { applied, memo, refusal, unpins, withheld } =
             self.baselines.remove(identity).unwrap_or_default();
         if let Some(refusal) = refusal {
             return Err(Stage::Failed(refusal));
         }
         let values = values(self.tree, instance, &self.forecast.today, &self.plans);
-        let values = values.map_err(Stage::Failed)?;
+        let mut values = values.map_err(Stage::Failed)?;
         if applied == Some(inputs::digest(workspace, instance, &values)) {
             return Err(Stage::UpToDate);
         }
@@ -95,8 +99,12 @@ impl Round for Planning<'_> {
         let upstream_pending = !is_certain(&values)
             || upstreams.any(|it| self.plans.get(&it.identity).is_some_and(Plan::changes));
         self.forecast.tentative.extend(upstream_pending.then(|| identity.clone()));
-        self.due_anyway.extend(unpins.then(|| identity.clone()));
+        let is_incomplete = !withheld.is_empty();
+        self.forecast.incomplete.extend(is_incomplete.then(|| identity.clone()));
+        self.due_anyway.extend((unpins || is_incomplete).then(|| identity.clone()));
+        // An apply starts from these, and looks all its secrets up.
         self.forecast.values.insert(identity.clone(), values.clone());
+        values.0.extend(withheld.into_iter().map(|secret| (secret, Supplied::Unknown)));
         let task = Task::Read { purpose: Purpose::Plan, memo, upstream_pending };
         Ok(Work { instance, task, values })
     }

@@ -105,6 +105,7 @@ impl Remote {
                 memo: deployed(identity).map(|deployment| deployment.memo.clone()),
                 refusal: record.refusal(identity, &owner),
                 unpins: is_pinned && !ledger.differs(instance),
+                withheld: ledger.new_secrets(instance),
             };
             (identity.clone(), baseline)
         });

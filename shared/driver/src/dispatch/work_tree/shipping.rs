@@ -46,8 +46,10 @@ impl Remote {
             let values = forecast.values.get(&instance.identity).cloned().unwrap_or_default();
             let upstreams = instance.upstreams.iter().chain(inputs::referred(instance));
             let upstreams = upstreams.filter_map(|id| tree.workspace.get(id));
-            // A plan made with an input that may change need not show which outputs follow it.
-            let is_uncertain = inputs::missing(&values).is_some();
+            // A plan made with an input that may change, or without a secret, need not show which
+            // outputs follow it.
+            let is_uncertain = inputs::missing(&values).is_some()
+                || forecast.incomplete.contains(&instance.identity);
             let parcel = Parcel {
                 version: tree.version(platform, repo, instance, values.clone()).await?,
                 values,

@@ -57,3 +57,34 @@ async fn neither_the_work_tree_nor_another_repositorys_name_gets_past_a_rule() -
     assert_eq!(repo.world().queue_timeout(&repo.stack("queue")).await?, 30);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_secret_that_is_new_to_the_branch_reaches_the_apply_and_no_plan() -> Result<()> {
+    let config = r#"version: 1
+stacks:
+  app:
+    terraform:
+      name: $REPO-app
+      tool: opentofu
+      dir: app
+      setup: ['echo "key=[${KEY:-}]"']
+"#;
+    let module = ("app/main.tf", "resource \"terraform_data\" \"it\" {}\n");
+    let repo = deployed("keyed", &[("stackhook.yaml", config), module]).await?;
+    crate::terraform::kit::put_secret(repo.world(), repo.name(), "not-for-a-plan").await?;
+    let env = "      env: { KEY: '${{ secrets.ssm./stackhook/secrets/$REPO }}' }\n";
+    let keyed = format!("{config}{env}");
+    edit(&repo, &[("stackhook.yaml", &keyed)])?;
+    let plan = repo.cli(&["plan", "--detailed-exitcode"]).await?;
+    assert_ends(&plan, 2, &["was made without `secrets.ssm."]);
+    repo.cli(&["apply", "--yes"]).await?.succeeded()?;
+    assert_ends(&repo.cli(&["logs", "app"]).await?, 0, &["key=[****]"]);
+
+    repo.git(&["checkout", "."]).await?;
+    repo.applied(&repo.push(MAIN, &[("stackhook.yaml", &keyed)]).await?).await?;
+    edit(&repo, &[(module.0, &module.1.replace("{}", "{ input = 1 }"))])?;
+    let plan = repo.cli(&["plan", "--detailed-exitcode"]).await?;
+    assert_ends(&plan, 2, &["1 update"]);
+    assert!(!plan.stdout.contains("was made without"), "{plan:#?}");
+    Ok(())
+}
