@@ -18,6 +18,8 @@ struct Command {
     title: &'static str,
     back: String,
     refusal: Option<Prose>,
+    /// Why it has no answer yet.
+    setback: Option<Prose>,
     /// Empty until a rollback's plans are made.
     drafts: Vec<Draft>,
     roll_back: Option<Button>,
@@ -37,9 +39,10 @@ pub(crate) async fn show(visit: Visit) -> Result<Response> {
     let number = visit.query.number("id").ok_or(Failure::Gone(UNKNOWN))?;
     let pressed = console::pressed(platform, repo, number).await?.ok_or(Failure::Gone(UNKNOWN))?;
     let (title, tab, back) = subject(&visit, &pressed);
-    let mut page = Command { title, back, refusal: None, drafts: Vec::new(), roll_back: None };
+    let mut page =
+        Command { title, back, refusal: None, setback: None, drafts: Vec::new(), roll_back: None };
     match (pressed.answers.first(), pressed.preview) {
-        (None, _) => {}
+        (None, _) => page.setback = pressed.setback.as_deref().map(Prose::of),
         (Some(said), _) if said.refused => page.refusal = Some(Prose::of(&said.text)),
         (Some(_), Some(preview)) => {
             let plans =

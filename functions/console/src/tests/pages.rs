@@ -42,6 +42,23 @@ fn a_refusal_is_shown_in_the_words_of_a_comment() {
 }
 
 #[test]
+fn a_command_that_is_held_up_says_why_and_is_carried_out_later() {
+    let mut site = Site::new();
+    site.push(&[("net.toy", "output Out 2")]);
+    let mut bob = site.signed_in("bob");
+    let confirm = bob.get(RUN).form("Confirm");
+    site.world.take_forge_down(60);
+    let command = bob.post(&confirm, &[]).location();
+    site.world.wait(30);
+    bob.get(&command).assert_shows("The forge is down");
+
+    site.world.wait(600);
+    site.world.settle();
+    assert!(bob.get(&command).location().starts_with(RUN));
+    assert_eq!(site.world.outputs("net").unwrap()["Out"], "2");
+}
+
+#[test]
 fn the_overview_shows_drift_and_freezes_and_finds_by_them() {
     let mut site = Site::new();
     site.world.tamper("net", Tampering::Knob);

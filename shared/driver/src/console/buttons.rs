@@ -90,13 +90,23 @@ pub struct Pressed {
     pub answers: Vec<Said>,
     /// For a planned rollback: the number for [`rollback_plans`](crate::operator::rollback_plans).
     pub preview: Option<u64>,
+    /// Why the last attempt to judge it failed. Another follows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setback: Option<String>,
 }
 
 /// Stores the wish of `user`, who the forge has just said they are. Returns its number.
 pub async fn press(platform: &Platform, repo: &Repo, user: User, wish: Wish) -> Result<u64> {
     let number = platform.clock.random();
     let key = RunId::Command(repo.clone(), number).key();
-    let pressed = Pressed { user, wish, at: platform.now(), answers: Vec::new(), preview: None };
+    let pressed = Pressed {
+        user,
+        wish,
+        at: platform.now(),
+        answers: Vec::new(),
+        preview: None,
+        setback: None,
+    };
     // No other record has this number, so the write meets no conflict.
     _ = platform.table.write(&[created(platform, &key, &Press::new(pressed)).await?]).await?;
     // It is stored with a due time, so it will be carried out, and must not read as a failure.

@@ -20,11 +20,11 @@ use super::conversation::{Cue, Instruction, Page};
 use super::preview::Preview;
 use super::request::{self, RequestRecord};
 use crate::console::{Pressed, RunName, Said, Wish};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::history::{self, Entry, Found, Kind, Trail, Verdict};
 use crate::names::RunId;
 use crate::operator;
-use crate::ports::forge::User;
+use crate::ports::forge::{ForgeError, User};
 use crate::record::{Leased, Next, Record, Stepper, notify, peek};
 
 const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -83,8 +83,9 @@ impl Stepper for Run<'_> {
     async fn pass(&self, record: &mut Leased<Press>) -> Result<Next> {
         let press = &mut record.state;
         if !press.judged {
-            let said = self.judge(&mut press.pressed).await?;
-            press.pressed.answers.extend(said);
+            let said = self.judge(&mut press.pressed).await;
+            press.pressed.setback = said.as_ref().err().map(|error| setback(error).to_owned());
+            press.pressed.answers.extend(said?);
             press.judged = true;
         }
         if let Some(said) = press.pressed.answers.first().filter(|_| !press.recorded) {
@@ -243,4 +244,13 @@ impl<'a> Run<'a> {
 fn said(done: Found<String>) -> Said {
     let refused = done.is_err();
     Said { text: done.unwrap_or_else(|why| format!("Refused: {why}.")), refused, instance: None }
+}
+
+/// Any reader of the repository can see this, so it does not quote the error.
+fn setback(error: &Error) -> &'static str {
+    match error {
+        Error::Forge(ForgeError::Later { .. }) => "The forge is down, or is limiting stackhook.",
+        Error::Forge(_) => "The forge refuses stackhook's call; `stackhook doctor` checks why.",
+        _ => "A step has failed, and dispatch's log has the cause.",
+    }
 }
