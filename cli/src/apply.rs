@@ -6,11 +6,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
+use stackhook_domain::report::text::count;
 use stackhook_domain::report::{Row, Stage};
 use stackhook_driver::work_tree::{Forecast, Local};
 
 use crate::deployment::{self, Session, Site};
-use crate::output::{self, counted};
+use crate::output;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -72,7 +73,7 @@ async fn confirm_and_apply(
     let refused = |why: String| anyhow!("nothing was applied: {why}");
     let due = forecast.rows.iter().filter(|row| row.stage == Stage::Planned).count();
     let confirm = async || {
-        let question = format!("Apply {}?", counted(due, "instance"));
+        let question = format!("Apply {}?", count(due, "instance"));
         let agreed = options.yes || screen.ask(&question).await;
         ensure!(agreed && !screen.terminal().is_interrupted(), "nothing was applied");
         Ok(screen.progress("Applying", due))

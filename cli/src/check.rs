@@ -9,10 +9,11 @@ use serde::Serialize;
 use stackhook_domain::ids::Sha;
 use stackhook_domain::model::{MAX_LFS_POINTER_BYTES, MAX_SOURCE_BYTES, is_lfs_pointer};
 use stackhook_domain::problem::{Problem, condense, quoted};
+use stackhook_domain::report::text::count;
 use stackhook_domain::workspace::Instance;
 
 use crate::offline::{Defaults, Offline, refuse};
-use crate::output::{self, counted};
+use crate::output;
 
 /// Review environments are checked with this number, which is long enough to find names that will not fit.
 const A_REQUEST: u64 = 10_000;
@@ -39,8 +40,8 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
         output::json(&Report { valid, problems: &problems })?;
     } else if valid {
         output::problems(&problems);
-        let warnings = counted(problems.len(), "warning");
-        output::print(&format!("ok: {}, {warnings}\n", counted(instances, "instance")))?;
+        let warnings = count(problems.len(), "warning");
+        output::print(&format!("ok: {}, {warnings}\n", count(instances, "instance")))?;
     } else {
         return Err(refuse(&problems));
     }

@@ -11,10 +11,11 @@ use stackhook_domain::ids::InstanceId;
 use stackhook_domain::plan::Value;
 use stackhook_domain::report::Voice;
 use stackhook_domain::report::drift::Finding;
+use stackhook_domain::report::text::count;
 use stackhook_driver::operator::{self, ScanProgress};
 
 use crate::installation::{Choice, Installation, block_on};
-use crate::output::{self, counted};
+use crate::output;
 
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(3);
@@ -109,7 +110,7 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
             (_, 0) => format!("{drifted} drifted"),
             (_, healed) => format!("{drifted} drifted, {healed} healed"),
         };
-        output::print(&format!("Checked {}: {found}.\n", counted(checked, "instance")))?;
+        output::print(&format!("Checked {}: {found}.\n", count(checked, "instance")))?;
     }
     healed.iter().for_each(|instance| output::note(&format!("healed {}", instance.label())));
     for (finding, row) in findings.iter().zip(&rows) {
@@ -123,7 +124,7 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
             output::note(&format!("in {name}, not checked: {}", row.unchecked.join(", ")));
         }
     }
-    ensure!(drifted > 0 || failed == 0, "{} could not be checked", counted(failed, "instance"));
+    ensure!(drifted > 0 || failed == 0, "{} could not be checked", count(failed, "instance"));
     Ok(if drifted > 0 { ExitCode::from(DRIFTED) } else { ExitCode::SUCCESS })
 }
 

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::{Error, Result};
 use stackhook_domain::command::Selection;
+use stackhook_domain::report::text::count;
 use stackhook_driver::operator;
 
 use crate::installation::{Choice, Installation, block_on};
-use crate::output::{self, counted};
+use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct FreezeOptions {
@@ -51,7 +52,7 @@ pub(crate) fn freeze(dir: &Path, options: &FreezeOptions) -> Result<ExitCode> {
             running.instance.label()
         ));
     }
-    let frozen = counted(frozen.len(), "instance");
+    let frozen = count(frozen.len(), "instance");
     output::print(&format!("Froze {frozen}. `stackhook thaw` lets what waits go ahead.\n"))?;
     Ok(ExitCode::SUCCESS)
 }
@@ -71,7 +72,7 @@ pub(crate) fn thaw(dir: &Path, options: &ThawOptions) -> Result<ExitCode> {
     }
     output::print(&match before.0.iter().filter(|freeze| !left.0.contains(freeze)).count() {
         0 => "Nothing was frozen.\n".to_owned(),
-        lifted => format!("Lifted {}. What waited goes ahead.\n", counted(lifted, "freeze")),
+        lifted => format!("Lifted {}. What waited goes ahead.\n", count(lifted, "freeze")),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -10,11 +10,12 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::Serialize;
 use stackhook_adopt::{Adoption, Blob, Blobs, Found, Given, SCHEMA_FILE, Standing, adopt};
 use stackhook_domain::problem::Problem;
+use stackhook_domain::report::text::count;
 use stackhook_domain::workspace::{CONFIG_FILE, is_config_name};
 use stackhook_domain::yaml;
 
 use crate::offline::{Defaults, Offline, refuse};
-use crate::output::{self, counted};
+use crate::output;
 use crate::worktree::WorkTree;
 use crate::{check, schema};
 
@@ -189,7 +190,7 @@ fn summarise(adoption: &Adoption, stacks: &[Row<'_>], written: &[&str]) -> Resul
         output::print("\n")?;
     }
     let has = |standing| adoption.stacks.iter().any(|stack| stack.standing == standing);
-    let (found, notes) = (counted(stacks.len(), "stack"), counted(adoption.notes.len(), "TODO"));
+    let (found, notes) = (count(stacks.len(), "stack"), count(adoption.notes.len(), "TODO"));
     let mut lines = vec![format!("Wrote {}: {found}, {notes}.", written.join(", "))];
     if has(Standing::Manual) {
         lines.push("A rule keeps a merge from applying the unconfirmed stacks.".to_owned());

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use stackhook_domain::model::Model;
 use stackhook_domain::problem::Problem;
+use stackhook_domain::report::text::count;
 use stackhook_domain::workspace::{CONFIG_FILE, Cache, Home, Resolver, Unresolved, Workspace};
 
 use crate::output;
@@ -123,5 +124,5 @@ pub(crate) fn refuse(problems: &[Problem]) -> anyhow::Error {
         output::note("give the installation's own account and region with --account and --region");
     }
     let errors = problems.iter().filter(|problem| problem.is_error()).count();
-    anyhow::anyhow!("found {}", output::counted(errors, "error"))
+    anyhow::anyhow!("found {}", count(errors, "error"))
 }

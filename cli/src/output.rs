@@ -59,11 +59,6 @@ pub(crate) fn problems(problems: &[Problem]) {
     tell(&problems.iter().map(annotated).collect::<String>());
 }
 
-/// `1 error`, `2 errors`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// Writes to standard error as it is.
 pub(crate) fn tell(text: &str) {
     // There is nowhere left to report that standard error is closed.

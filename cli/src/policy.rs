@@ -9,12 +9,13 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use stackhook_domain::policy::{Policy, Standing, document};
 use stackhook_domain::problem::{Problem, listed, quoted};
+use stackhook_domain::report::text::count;
 use stackhook_domain::workspace::{CONFIG_FILE, Workspace};
 use stackhook_domain::yaml;
 use stackhook_policy::Rego;
 
 use crate::offline::{Defaults, Offline, refuse};
-use crate::output::{self, counted, printable};
+use crate::output::{self, printable};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Verb {
@@ -80,7 +81,7 @@ pub(crate) fn run(dir: &Path, Verb::Test(options): &Verb) -> Result<ExitCode> {
         output::json(&outcomes)?;
     } else {
         let lines: String = outcomes.iter().map(Outcome::lines).collect();
-        output::print(&format!("{lines}{}, {failed} failed\n", counted(outcomes.len(), "result")))?;
+        output::print(&format!("{lines}{}, {failed} failed\n", count(outcomes.len(), "result")))?;
     }
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -8,10 +8,11 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use stackhook_domain::ids::InstanceId;
 use stackhook_domain::plan::Plan;
+use stackhook_domain::report::text::count;
 use stackhook_domain::report::{Row, Stage, Voice, diff, totals};
 use stackhook_domain::workspace::Workspace;
 
-use crate::output::{counted, printable};
+use crate::output::printable;
 use crate::status;
 
 /// How much of a value a plan shows.
@@ -150,15 +151,15 @@ fn summary(rows: &[Row], title: &str) -> String {
     let mut parts = Vec::new();
     if changing().next().is_some() {
         let what = totals(changing().filter_map(|row| row.plan.as_ref()));
-        parts.push(format!("{} ({what})", counted(changing().count(), "instance")));
+        parts.push(format!("{} ({what})", count(changing().count(), "instance")));
     } else if rows.iter().all(|row| row.stage.is_good()) {
-        return format!("No changes: {} up to date.", counted(rows.len(), "instance"));
+        return format!("No changes: {} up to date.", count(rows.len(), "instance"));
     } else {
         parts.push("nothing".to_owned());
     }
     for word in ["unchanged", "failed", "skipped", "cancelled"] {
-        let count = rows.iter().filter(|row| state(&row.stage) == word).count();
-        parts.extend((count > 0).then(|| format!("{count} {word}")));
+        let number = rows.iter().filter(|row| state(&row.stage) == word).count();
+        parts.extend((number > 0).then(|| format!("{number} {word}")));
     }
     format!("{title}: {}.", parts.join(", "))
 }

@@ -10,9 +10,10 @@ use std::time::Duration;
 use anstyle::AnsiColor;
 use anyhow::Result;
 use serde::Serialize;
+use stackhook_domain::report::text::count;
 
 use crate::installation::{Choice, block_on};
-use crate::output::{self, counted, printable};
+use crate::output::{self, printable};
 use crate::setup::Link;
 
 #[derive(clap::Args)]
@@ -90,9 +91,9 @@ pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
         let verdict = match (faults, unknown) {
             (0, 0) => "All is in order.".to_owned(),
             (0, _) => {
-                format!("No fault was found; {} could not be made.", counted(unknown, "check"))
+                format!("No fault was found; {} could not be made.", count(unknown, "check"))
             }
-            _ => format!("Found {}.", counted(faults, "fault")),
+            _ => format!("Found {}.", count(faults, "fault")),
         };
         let lines: String = findings.iter().map(Finding::lines).collect();
         output::print(&format!("{lines}\n{verdict}\n"))?;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use aws_sdk_sqs::types::QueueAttributeName::{ApproximateNumberOfMessages, QueueArn};
 use futures::future::{join_all, try_join_all};
 use stackhook_domain::message::Probe;
+use stackhook_domain::report::text::count;
 use stackhook_domain::workspace::Workspace;
 use stackhook_driver::ports::store::Lane;
 use stackhook_driver::probe::{self, Echo};
@@ -15,7 +16,6 @@ use stackhook_driver::{Platform, operator};
 
 use super::{Finding, eventually};
 use crate::offline::{Defaults, Offline};
-use crate::output::counted;
 use crate::setup::Link;
 
 /// A queue, and the function that reads it.
@@ -178,13 +178,13 @@ impl Station {
         let answer = get.attribute_names(QueueArn).send().await;
         let found = answer.with_context(|| format!("cannot read {url}"))?.attributes;
         let found = found.unwrap_or_default();
-        let count = found.get(&ApproximateNumberOfMessages).and_then(|text| text.parse().ok());
+        let letters = found.get(&ApproximateNumberOfMessages).and_then(|text| text.parse().ok());
         let (stack, arn) = (link.installed.stack_name(), found.get(&QueueArn));
-        Ok(match count.context("SQS gave no count")? {
+        Ok(match letters.context("SQS gave no count")? {
             0 => Finding::ok("dead_letters", "none"),
-            count => Finding::fault(
+            letters => Finding::fault(
                 "dead_letters",
-                format!("{} gave up on {}", self.function, counted(count, "message")),
+                format!("{} gave up on {}", self.function, count(letters, "message")),
                 format!(
                     "Search the log group /stackhook/{stack} for ERROR and mend the cause. Then \
                      run `aws sqs start-message-move-task --source-arn {}`.",

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use stackhook_domain::ids::{Identity, InstanceId};
+use stackhook_domain::report::text::count;
 use stackhook_driver::operator;
 use stackhook_stateful::state::{CURRENT, Summary};
 
@@ -189,7 +190,7 @@ async fn push(shelf: &Shelf, found: &Found, file: &Path, force: bool) -> Result<
         verdict.map_err(|why| anyhow!("cannot push {shown}: {why}; use --force if you mean it"))?;
     }
     shelf.replace(content.to_vec(), stored.map(|(_, tag)| tag)).await?;
-    let resources = output::counted(new.resources, "resource");
+    let resources = count(new.resources, "resource");
     output::print(&format!("Pushed a state of {resources} to {}.\n", shelf.address()))
 }
 
@@ -198,5 +199,5 @@ async fn dismiss(shelf: &Shelf) -> Result<()> {
     for version in &pending {
         shelf.delete(&version.name).await?;
     }
-    output::print(&format!("Dismissed {}.\n", output::counted(pending.len(), "rescued state")))
+    output::print(&format!("Dismissed {}.\n", count(pending.len(), "rescued state")))
 }
