@@ -7,6 +7,7 @@ mod completions;
 mod compliance;
 mod connect;
 mod deployment;
+mod differences;
 mod doctor;
 mod drift;
 mod errand;

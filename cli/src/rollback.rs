@@ -1,19 +1,18 @@
 //! `stackhook rollback`
 
+use std::fmt::Write as _;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use stackhook_domain::command::Selection;
-use stackhook_domain::report::{diff, totals};
+use stackhook_domain::report::totals;
 use stackhook_driver::operator::{self, RollbackPlan};
 
+use crate::differences::{self, PLAIN};
 use crate::errand;
 use crate::installation::{Choice, Installation, block_on};
 use crate::output::{self, printable};
-
-/// How much of a value a plan shows.
-const VALUE_LIMIT: usize = 200;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -61,10 +60,12 @@ fn described(RollbackPlan { instance, commit, plan }: &RollbackPlan) -> Result<S
     let plan = (plan.as_ref()).map_err(|cause| {
         anyhow!("{name} cannot be planned, so nothing was rolled back: {cause}")
     })?;
-    let mut lines = vec![format!("{name} goes back to {commit}: {}", totals([plan]))];
-    lines.extend(diff(plan, VALUE_LIMIT).lines().map(|line| format!("  {line}")));
-    lines.extend(plan.warnings.iter().map(|warning| format!("  note: {warning}")));
-    Ok(lines.iter().map(|line| printable(line) + "\n").collect::<String>() + "\n")
+    let mut text = printable(&format!("{name} goes back to {commit}: {}", totals([plan]))) + "\n";
+    let notes = plan.warnings.iter().map(|warning| (PLAIN, format!("note: {warning}")));
+    for (style, line) in differences::lines(plan).into_iter().chain(notes) {
+        _ = writeln!(text, "  {style}{}{style:#}", printable(&line));
+    }
+    Ok(text + "\n")
 }
 
 fn confirmed() -> Result<bool> {

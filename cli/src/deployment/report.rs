@@ -4,25 +4,19 @@ use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::path::PathBuf;
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use serde::Serialize;
 use stackhook_domain::ids::InstanceId;
 use stackhook_domain::plan::Plan;
 use stackhook_domain::report::text::count;
-use stackhook_domain::report::{Row, Stage, Voice, diff, totals};
+use stackhook_domain::report::{Row, Stage, Voice, totals};
 use stackhook_domain::workspace::Workspace;
 
+use crate::differences::{self, GREEN, PLAIN, RED, YELLOW};
 use crate::output::printable;
 use crate::status;
 
-/// How much of a value a plan shows.
-const VALUE_LIMIT: usize = 200;
-
-const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
-const GREEN: Style = AnsiColor::Green.on_default();
-const YELLOW: Style = AnsiColor::Yellow.on_default();
-const RED: Style = AnsiColor::Red.on_default();
 
 #[derive(Serialize)]
 pub(super) struct Object<'a> {
@@ -118,11 +112,7 @@ fn details(Row { stage, plan, .. }: &Row, seen: Option<&Plan>) -> Vec<(Style, St
     let mut lines = Vec::new();
     if let Some(plan) = plan.as_ref().filter(|plan| seen != Some(plan)) {
         if plan.changes() && (seen.is_none() || stage.is_bad()) {
-            // The differences are written for Markdown, which keeps backticks apart.
-            let block = diff(plan, VALUE_LIMIT);
-            lines.extend(
-                block.lines().map(|line| (style_of_line(line), line.replace("`\u{200b}", "`"))),
-            );
+            lines.extend(differences::lines(plan));
         }
         let is_new = |warning: &&String| seen.is_none_or(|seen| !seen.warnings.contains(warning));
         let rulings = plan.rulings.iter().filter(|_| seen.is_none()).flat_map(|it| it.notes(stage));
@@ -133,16 +123,6 @@ fn details(Row { stage, plan, .. }: &Row, seen: Option<&Plan>) -> Vec<(Style, St
         lines.extend(cause.lines().map(|line| (PLAIN, line.to_owned())));
     }
     lines
-}
-
-fn style_of_line(line: &str) -> Style {
-    match line.split_at_checked(2) {
-        Some(("+ ", _)) => GREEN,
-        Some(("- ", _)) => RED,
-        Some(("! ", rest)) if rest.starts_with("replace") || rest.starts_with("may replace") => RED,
-        Some(("! ", _)) => YELLOW,
-        _ => PLAIN,
-    }
 }
 
 fn summary(rows: &[Row], title: &str) -> String {
