@@ -115,7 +115,7 @@ impl Round for Planning<'_> {
             Ending::Failed { cause, .. } => return Stage::Failed(cause),
             _ => return Stage::Cancelled,
         };
-        let may_follow = !self.forecast.values.get(&identity).is_none_or(is_certain);
+        let may_follow = self.forecast.values.get(&identity).is_some_and(|it| !is_certain(it));
         if may_follow && !plan.changes() {
             plan.warnings.push("It may change with its upstream.".to_owned());
         }
