@@ -129,7 +129,17 @@ impl Run {
         let limit = self.deadline.checked_duration_since(Instant::now()).ok_or(late.as_str())?;
         let check_interval = NonZeroU32::MIN.saturating_add(63);
         self.engine.set_execution_timer_config(ExecutionTimerConfig { limit, check_interval });
-        let value = self.engine.eval_rule(format!("data.{}.{}", rule.package, rule.name));
+        let path = format!("data.{}.{}", rule.package, rule.name);
+        let value = match self.engine.eval_rule(path.clone()) {
+            // To regorus, `deny["public"] if …` makes the rule `deny.public`, and no rule `deny`.
+            Err(error) if error.to_string() == "not a valid rule path" => {
+                self.engine.eval_query(path, false).map(|found| {
+                    let first = found.result.into_iter().flat_map(|it| it.expressions).next();
+                    first.map_or(regorus::Value::Undefined, |it| it.value)
+                })
+            }
+            value => value,
+        };
         // A time-out inside a built-in or a negation may read as "undefined".
         match value.map_err(explain) {
             _ if Instant::now() >= self.deadline => Err(late),

@@ -8,8 +8,11 @@ pub(crate) fn messages(name: &str, value: &Value) -> Vec<String> {
         Value::Null | Value::Bool(false) => Vec::new(),
         Value::Bool(true) => vec![format!("the rule {name} holds")],
         Value::Array(results) => results.iter().map(message).collect(),
-        // In Rego v1, `deny[msg] if …` makes an object.
-        Value::Object(members) if !members.contains_key("msg") => members.keys().cloned().collect(),
+        // In Rego v1, `deny[msg] if …` and `deny.public if …` make an object.
+        Value::Object(members) if !members.contains_key("msg") => {
+            let holding = members.iter().filter(|(key, value)| !messages(key, value).is_empty());
+            holding.map(|(key, _)| key.clone()).collect()
+        }
         result => vec![message(result)],
     }
 }

@@ -47,12 +47,13 @@ pub(crate) fn of(engine: &mut Engine) -> BTreeSet<Rule> {
     for (module, package) in engine.get_modules().iter().zip(packages) {
         let package = package.strip_prefix("data.").unwrap_or(&package);
         for rule in &module.policy {
-            let Parsed::Spec {
-                head: RuleHead::Compr { refr, .. } | RuleHead::Set { refr, .. },
-                ..
-            } = &**rule
-            else {
-                continue;
+            let refr = match &**rule {
+                Parsed::Spec {
+                    head: RuleHead::Compr { refr, .. } | RuleHead::Set { refr, .. },
+                    ..
+                } => refr,
+                Parsed::Default { refr, args, .. } if args.is_empty() => refr,
+                _ => continue,
             };
             let mut words = refr.span().text().split(|c: char| !c.is_alphanumeric() && c != '_');
             rules.extend(

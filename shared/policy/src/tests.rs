@@ -97,3 +97,32 @@ fn no_format_of_its_message_loses_a_denial() {
         assert_eq!(evaluate(&[policy.as_str()], &json!({})).unwrap().denials, [expected]);
     }
 }
+
+#[test]
+fn a_boolean_rule_denies_when_it_is_true_and_only_then() {
+    for rules in [
+        "deny if input.bad",
+        "deny := input.bad",
+        "default deny := false\ndeny if input.bad",
+        "default deny := true\ndeny := false if not input.bad",
+        "deny[name] := bad if { some name, bad in input }",
+        "deny[\"public\"] if input.bad",
+        "deny.public if input.bad",
+    ] {
+        let policy = format!("package main\n{rules}");
+        for bad in [false, true] {
+            let found = evaluate(&[policy.as_str()], &json!({ "bad": bad }));
+            assert_eq!(found.map(|it| it.denials.len()), Ok(usize::from(bad)), "{rules}");
+        }
+    }
+}
+
+#[test]
+fn a_rule_that_has_only_its_default_counts() {
+    let denials = |text| evaluate(&[text], &json!({})).unwrap().denials;
+    assert_eq!(
+        denials("package main\ndefault deny := true\nwarn if true"),
+        ["the rule deny holds"]
+    );
+    assert!(denials("package main\ndefault deny := false").is_empty());
+}
