@@ -228,6 +228,18 @@ fn neither_a_new_target_nor_a_vanished_one_lets_a_change_past_its_failed_canary(
 }
 
 #[test]
+fn a_tag_that_moves_a_failed_canary_lets_the_change_go_nowhere_until_it_is_fixed() {
+    let mut world = discovered("a=x b=y", "rollout: [{ targets: ring=x }],", "");
+    world.commit(&[("app.toy", "output Out 2\nfails")]);
+    world.list("a=y b=y");
+    world.list("a=y b=y c=y");
+    world.has_deployed(2, "edge-a");
+    world.commit(&[("app.toy", "output Out 3")]);
+    assert_eq!(world.deployments().len(), 6, "{}", world.trace());
+    world.is_green();
+}
+
+#[test]
 fn a_new_target_waits_for_the_confirmation_that_its_wave_waits_for() {
     let mut world = discovered("a b", "rollout: [{ count: 1, confirm: true }],", "");
     world.list("a b c");

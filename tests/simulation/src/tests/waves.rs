@@ -101,6 +101,25 @@ fn a_failure_stops_the_later_waves_until_it_is_fixed() {
 }
 
 #[test]
+fn a_failed_canary_that_leaves_its_wave_stops_the_others_until_someone_asks() {
+    for labels in ["env: test", "env: prod"] {
+        let mut world = fleet(PLAIN);
+        let others = |world: &Simulation| later_deployments(world).concat().replace('c', "");
+        let request = merged(&mut world, &[("app.toy", "output Out 2\nfails")]);
+        let relabelled = config(PLAIN).replace("env: prod, ring: canary", labels);
+        world.push(ADA, &[(CONFIG_FILE, &relabelled)]);
+        world.settle();
+        world.push(ADA, &[("README.md", "Words")]);
+        world.settle();
+        assert_eq!(others(&world), "", "{}", world.trace());
+        assert_says(&world.report(request), "skipped");
+
+        world.ask(BOB, request, "stackhook apply");
+        assert_eq!(others(&world), "a", "{}", world.trace());
+    }
+}
+
+#[test]
 fn a_new_commit_in_the_middle_starts_at_the_first_wave_again() {
     let mut world = fleet(PAUSED);
     let request = merged(&mut world, &[SECOND]);

@@ -74,7 +74,7 @@ impl Branch {
         let tracks = step.charters.iter().any(|charter| charter.asks_for_approvals())
             || self.basis.as_ref().is_some_and(|basis| basis.charter.asks_for_approvals());
         let mut reached = BTreeMap::<&InstanceId, BTreeSet<Input>>::new();
-        let (twins, halts) = (Twins::of(self, step), self.halts());
+        let (twins, halts, failures) = (Twins::of(self, step), self.halts(), self.wave_failures());
         let ours =
             step.workspace.instances().iter().filter(|i| step.after.0.contains_key(&i.identity));
         for (position, instance) in ours.enumerate() {
@@ -132,6 +132,7 @@ impl Branch {
             self.take_out(identity, line, first, tracks, step);
         }
         self.review_removals(step);
+        self.keep_stopped(&failures, step);
         !reached.is_empty() || !gone.is_empty()
     }
 
@@ -235,7 +236,7 @@ impl Branch {
         }
         if own {
             (entry.cause, entry.change.commit) = (Cause::Changed, step.head.clone());
-            (entry.last, entry.pin) = (None, None);
+            (entry.last, entry.pin, entry.stopped_by) = (None, None, None);
             entry.set_plan(None);
         }
         entry

@@ -253,6 +253,7 @@ impl Entry {
         }
         let cue = instruction.cue;
         self.confirm_wave(cue);
+        self.stopped_by = None;
         // A button is only about lines whose plan is still the one on its page.
         let was_read = instruction.page.is_some()
             || self.displayed.iter().any(|&(at, time)| Some(at) == cue.thread && cue.follows(time));

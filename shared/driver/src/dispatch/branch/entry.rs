@@ -50,6 +50,9 @@ pub(crate) struct Entry {
     pub(super) wave: Option<Wave>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) halt: Option<Halt>,
+    /// The instance of an earlier wave that failed with its change, and has left that wave since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) stopped_by: Option<InstanceId>,
     /// The token of its last operation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) operation: Option<Digest>,
@@ -181,13 +184,14 @@ impl Entry {
             intent: Intent::default(),
             wave: None,
             halt: None,
+            stopped_by: None,
             operation: None,
         }
     }
 
     /// Notes that it was seen to be live, and says where it stands then.
     pub(super) fn arrive(&mut self) -> Stage {
-        self.intent = Intent::default();
+        (self.intent, self.stopped_by) = (Intent::default(), None);
         self.pin.take_if(|pin| pin.is_moot());
         match &mut self.pin {
             Some(pin) => {
@@ -229,7 +233,11 @@ impl Entry {
 
     /// Whether only a person can get it going again.
     pub(super) fn is_stuck(&self) -> bool {
-        matches!(self.state, State::Resting(Stage::Failed(_) | Stage::Cancelled | Stage::Gated(_)))
+        match self.state {
+            State::Resting(Stage::Failed(_) | Stage::Cancelled | Stage::Gated(_)) => true,
+            State::Blocked(Stage::Skipped(_)) => self.stopped_by.is_some(),
+            _ => false,
+        }
     }
 
     pub(super) fn set_plan(&mut self, plan: Option<Plan>) {

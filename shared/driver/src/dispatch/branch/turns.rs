@@ -15,6 +15,7 @@ impl Branch {
     /// Says what each undecided entry waits for within the run, and returns those that wait for
     /// nothing. One entry's wait can change another's, so it goes on until none does.
     pub(super) fn sort_out_blocked(&mut self, basis: &Basis) -> Vec<Identity> {
+        self.lift_stops();
         let mut free = Vec::new();
         for _ in 0..2 * self.entries.len() + 2 {
             let progress = |identity: &Identity| {

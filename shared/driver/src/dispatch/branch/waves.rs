@@ -1,14 +1,15 @@
 //! Waves in a branch's run: their order, their pauses and their confirmations. Pure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use stackhook_domain::ids::Identity;
+use stackhook_domain::ids::{Identity, InstanceId};
 use stackhook_domain::report::{Gate, Stage, Wait};
 use stackhook_domain::time::Timestamp;
 use stackhook_domain::workspace::Wave;
 
 use super::Branch;
+use super::candidates::Move;
 use super::entry::{Cause, Entry, Goal, State};
 use crate::dispatch::conversation::Cue;
 use crate::dispatch::sequence::{Progress, Waves};
@@ -40,6 +41,13 @@ impl Halts {
     }
 }
 
+/// An instance that keeps the later waves from a change: it failed, or was rolled back.
+pub(super) struct Failure {
+    identity: Identity,
+    instance: InstanceId,
+    wave: Wave,
+}
+
 /// What keeps the entries of later waves back.
 #[derive(Default)]
 pub(super) struct Turns {
@@ -54,6 +62,9 @@ impl Turns {
         let wave = entry.wave()?;
         let is_change =
             entry.pin.is_none() && entry.cause == Cause::Changed && !entry.intent.redeploy;
+        if let Some(failed) = entry.stopped_by.as_ref().filter(|_| is_change) {
+            return Some(Stage::Skipped(failed.label().to_owned()));
+        }
         let withdrawn = self.rolled_back.blocking(wave).filter(|_| is_change);
         // Also the one that has taken a canary's place in the first wave.
         let unproved = || self.vanished.blocking_from(&wave.rollout, wave.number.max(1));
@@ -69,7 +80,7 @@ impl Branch {
             let progress = || Progress::of(id, &entry.stage(identity, &self.crew));
             if entry.goal == Goal::Present {
                 turns.waves.add(wave, id, progress());
-            } else if entry.removal_gate().is_some() && entry.first.is_empty() {
+            } else if entry.has_vanished() {
                 turns.vanished.add(wave, id, progress());
             }
             if entry.is_withdrawn() {
@@ -77,6 +88,62 @@ impl Branch {
             }
         }
         turns
+    }
+
+    /// Those of the earliest waves come first.
+    pub(super) fn wave_failures(&self) -> Vec<Failure> {
+        let mut failures = Vec::new();
+        for (identity, entry) in &self.entries {
+            if let Some(wave) = entry.wave().filter(|_| entry.has_failed() || entry.is_withdrawn())
+            {
+                let (identity, instance) = (identity.clone(), entry.instance.clone());
+                failures.push(Failure { identity, instance, wave: wave.clone() });
+            }
+        }
+        failures.sort_by_key(|failure| failure.wave.number);
+        failures
+    }
+
+    /// Where `step` has taken one of `failures` out of its wave, the later waves stay stopped
+    /// unless it has changed them. Targets that join such a rollout are stopped with them.
+    pub(super) fn keep_stopped(&mut self, failures: &[Failure], step: &Move<'_>) {
+        let mut departed = BTreeMap::new();
+        for failure in failures {
+            if !self.entries.get(&failure.identity).is_some_and(|it| it.guards(&failure.wave)) {
+                departed.entry(&failure.wave.rollout).or_insert(failure);
+            }
+        }
+        let mut stopped = BTreeMap::new();
+        for (identity, entry) in self.entries.iter_mut().filter(|(_, entry)| !entry.is_live()) {
+            let Some(rollout) = entry.wave().map(|wave| wave.rollout.clone()) else { continue };
+            if let Some((old, new)) = step.before.0.get(identity).zip(step.after.0.get(identity))
+                && old.source == new.source
+                && let Some(wave) = &old.wave
+                && let Some(failure) = departed.get(&wave.rollout)
+                && failure.wave.precedes(wave)
+            {
+                entry.stopped_by = Some(failure.instance.clone());
+            }
+            stopped.extend(entry.stopped_by.clone().map(|failed| (rollout, failed)));
+        }
+        for (identity, entry) in &mut self.entries {
+            if !step.before.0.contains_key(identity) {
+                entry.stopped_by = entry.wave().and_then(|it| stopped.get(&it.rollout)).cloned();
+            }
+        }
+    }
+
+    /// An instance that has succeeded after all stops nothing, whichever wave it is in by now.
+    pub(super) fn lift_stops(&mut self) {
+        if self.entries.values().all(|entry| entry.stopped_by.is_none()) {
+            return;
+        }
+        let live = self.entries.values().filter(|entry| entry.is_live() && entry.pin.is_none());
+        let live = live.filter(|entry| entry.goal == Goal::Present);
+        let live: BTreeSet<InstanceId> = live.map(|entry| entry.instance.clone()).collect();
+        for entry in self.entries.values_mut() {
+            entry.stopped_by.take_if(|failed| live.contains(&*failed));
+        }
     }
 
     pub(super) fn halts(&self) -> Halts {
@@ -111,9 +178,19 @@ impl Entry {
         self.wave.as_ref().filter(|_| self.goal == Goal::Present && !self.intent.restores)
     }
 
+    fn has_vanished(&self) -> bool {
+        self.removal_gate().is_some() && self.first.is_empty()
+    }
+
+    /// Whether those that came after `former`, its wave until now, still wait for it.
+    fn guards(&self, former: &Wave) -> bool {
+        self.has_vanished() || self.wave().is_some_and(|wave| wave.number <= former.number)
+    }
+
     /// A commit that takes it out of its rollout, or into the first wave, lets it go.
     pub(super) fn join_wave(&mut self, wave: Option<&Wave>) {
         self.wave = wave.cloned();
+        self.stopped_by.take_if(|_| wave.is_none());
         if wave.is_none_or(|wave| wave.number == 0) {
             self.halt = None;
             if self.state == State::Resting(Stage::Gated(Gate::Wave)) {
