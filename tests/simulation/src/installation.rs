@@ -18,7 +18,7 @@ use stackhook_driver::{DispatchSettings, Dispatcher, Platform, Worker, WorkerSet
 use crate::audit::Line;
 use crate::faults::Faults;
 use crate::process::{Process, Role, TIMEOUT};
-use crate::toy::{Lister, Toy, ToyModel};
+use crate::toy::{Lister, Toy, ToyModel, ToyRego};
 use crate::world::World;
 
 pub(crate) const ACCOUNT: &str = "111111111111";
@@ -103,7 +103,8 @@ impl Installation {
             let settings = WorkerSettings { operation_timeout: OPERATION_TIMEOUT };
             let engines =
                 vec![Box::new(Toy(process.clone())) as _, Box::new(Lister(process.clone())) as _];
-            let worker = Worker::new(platform(&process), engines, settings);
+            let worker =
+                Worker::new(platform(&process), engines, settings).judging(Box::new(ToyRego));
             Handler::Work(Box::new(worker.watching(Box::new(Toy(process.clone())))))
         };
         let copy = Rc::new(Warm { process, handler });

@@ -7,6 +7,7 @@ mod fleets;
 mod freezes;
 mod history;
 mod names;
+mod policies;
 mod requests;
 mod reviews;
 mod rollbacks;

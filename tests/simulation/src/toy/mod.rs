@@ -26,6 +26,7 @@ mod hand;
 mod model;
 mod monitor;
 mod outside;
+mod policy;
 
 pub(crate) use claim::{Claim, Kind};
 pub(crate) use cloud::{Cloud, Deployment, Fate};
@@ -34,6 +35,7 @@ pub(crate) use engine::Toy;
 pub use hand::Tampering;
 pub(crate) use model::ToyModel;
 pub(crate) use outside::{Lister, Outside};
+pub(crate) use policy::ToyRego;
 
 pub(crate) const KEY: &str = "toy";
 /// Is in the toy's memos and logs, which are for the bucket and never for the forge.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use stackhook_domain::ids::{Identity, Sha};
 use stackhook_domain::message::Message;
 use stackhook_domain::plan::Plan;
+use stackhook_domain::policy::Standing;
 use stackhook_domain::report::{Row, Stage};
 use stackhook_domain::risk::Shown;
 use stackhook_domain::time::Timestamp;
@@ -315,7 +316,11 @@ impl Branch {
 /// A row as its request shows it: with the request's plan, until the run has one of its own.
 /// `None` for an instance that it did not plan and that turned out to be up to date.
 pub(super) fn with_planned(row: Row, planned: Option<&Row>) -> Option<Row> {
-    let planned_plan = planned.and_then(|planned| planned.plan.clone());
+    let mut planned_plan = planned.and_then(|planned| planned.plan.clone());
+    // The run judges its own plans, so what denied the request's no longer says anything.
+    if let Some(plan) = &mut planned_plan {
+        plan.rulings.retain(|ruling| ruling.standing != Standing::Denied);
+    }
     match row.stage {
         // The request applied it early, or the run did before it heard of the request.
         Stage::UpToDate if planned.is_some_and(was_to_change) => {

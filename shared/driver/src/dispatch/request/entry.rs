@@ -212,6 +212,7 @@ impl Entry {
     }
 
     fn conclude_apply(&mut self, ending: Ending) {
+        const UNSHOWN: &str = "The apply found this plan, which is not the one that was shown.";
         let mut replan = |plan: Plan, note: Option<&str>| {
             if let Some(answer) = &mut self.answer {
                 let warnings = plan.warnings.into_iter().chain(note.map(str::to_owned)).collect();
@@ -226,11 +227,15 @@ impl Entry {
             }
             Ending::UpToDate => Stage::UpToDate,
             Ending::Unconfirmed { plan, gate } => {
-                replan(
-                    plan,
-                    Some("The apply found this plan, which is not the one that was shown."),
-                );
+                replan(plan, Some(UNSHOWN));
                 Stage::Gated(gate)
+            }
+            // The comment and a waiver go by the plan, so it must be the one that was denied.
+            Ending::Failed { cause, plan: Some(plan) }
+                if policy::refusal(&plan.rulings).is_some() =>
+            {
+                replan(plan, Some(UNSHOWN));
+                Stage::Failed(cause)
             }
             Ending::Failed { cause, .. } | Ending::Unhealthy { cause, roll_back: false, .. } => {
                 Stage::Failed(cause)

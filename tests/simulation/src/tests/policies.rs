@@ -1,0 +1,48 @@
+//! Policies on plans, in the language of `toy/policy.rs`.
+
+use super::*;
+
+const POLICY: &str = "safe.rego";
+const EXPOSED: (&str, &str) =
+    ("side.toy", "output Out 1\ndata Db 1\nresource Public 1\nresource Open 1");
+
+/// [`deployed`], under a policy that denies the resource `Public`.
+fn policed() -> Simulation {
+    let policies = "policies: { safe: { rego: safe.rego, mode: enforce, owners: [bob] } }";
+    let mut world = deployed();
+    world.push(ADA, &[(CONFIG_FILE, &format!("{CONFIG}{policies}")), (POLICY, "deny Public")]);
+    world.settle();
+    world
+}
+
+#[test]
+fn the_denial_that_stops_an_early_apply_replaces_those_of_its_plan_and_can_be_waived() {
+    let mut world = policed();
+    let request = world.open(ADA, &[EXPOSED]);
+    world.approve(BOB, request);
+    world.settle();
+    world.ask(BOB, request, "stackhook waive safe it is a web site");
+    world.push(BOB, &[(POLICY, "deny Open")]);
+    world.settle();
+
+    world.ask(ADA, request, "stackhook apply");
+    let report = world.report(request);
+    assert!(report.contains("it has Open") && !report.contains("it has Public"), "{report}");
+    world.ask(BOB, request, "stackhook waive safe it still is");
+    world.ask(ADA, request, "stackhook apply");
+    assert_eq!(later_deployments(&world), ["side"], "{}", world.trace());
+}
+
+#[test]
+fn a_merged_requests_comment_drops_a_denial_that_a_later_commit_has_ended() {
+    let mut world = policed();
+    let request = world.open(ADA, &[EXPOSED]);
+    world.settle();
+    world.merge(ADA, request);
+    world.settle();
+    assert!(world.report(request).contains("it has Public"), "{}", world.trace());
+
+    world.push(ADA, &[("side.toy", "output Out 1\ndata Db 1")]);
+    world.settle();
+    assert!(!world.report(request).contains("it has Public"), "{}", world.report(request));
+}
