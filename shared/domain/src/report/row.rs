@@ -69,13 +69,13 @@ pub enum Gate {
     /// It exists, stackhook does not own it, and the apply would change it.
     Adoption,
     /// The `for_each` or the selector that made it matches nothing any more, or has let go of it
-    /// with no commit.
+    /// with no commit. Or a `discover` that may stand for its target has never been listed.
     Vanished,
     /// A heal would also undo these, which `ignore_drift` covers.
     Ignored(Vec<String>),
     /// An earlier wave of its rollout has `confirm`.
     Wave,
-    /// Its target was discovered, and is no longer listed.
+    /// Its target was discovered, and its `discover` no longer stands for it.
     Unlisted,
 }
 
@@ -198,10 +198,10 @@ impl std::fmt::Display for Gate {
             Self::Unshown(_) => f.write_str("no request showed this, so confirm it"),
             Self::Adoption => f.write_str("it exists already, and adopting it would change it"),
             Self::Vanished => {
-                f.write_str("its for_each or selector no longer matches, so confirm the removal")
+                f.write_str("its for_each or selector no longer matches, or a listing failed, so confirm the removal")
             }
             Self::Unlisted => {
-                f.write_str("its target is no longer listed, so confirm giving it up")
+                f.write_str("its target is no longer listed, or discover leaves it out, so confirm giving it up")
             }
             Self::Wave => f.write_str("an earlier wave is live, so confirm the next"),
             Self::Ignored(_) => f.write_str("it would also undo what ignore_drift covers"),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use stackhook_domain::fleet::DISCOVERED_BY;
+use stackhook_domain::fleet::{DISCOVERED_BY, Discovery};
 use stackhook_domain::ids::{Identity, InstanceId};
 use stackhook_domain::rules::{Labels, Removed, RuleBook, Rules, Setting};
 use stackhook_domain::workspace::{Instance, Workspace};
@@ -54,9 +54,17 @@ impl Charter {
 
     /// Whether `target` was discovered, and its entry in `workspace` no longer stands for it.
     pub(super) fn has_lost(&self, target: &str, workspace: &Workspace) -> bool {
-        let entry = self.targets.get(target).and_then(|place| place.labels.get(DISCOVERED_BY));
-        entry.is_some_and(|entry| workspace.discoveries.contains_key(entry))
-            && !workspace.targets.contains_key(target)
+        self.lost_by(target, workspace).is_some()
+    }
+
+    /// The `discover` in `workspace` that stood for `target`, and no longer does.
+    pub(super) fn lost_by<'w>(
+        &self,
+        target: &str,
+        workspace: &'w Workspace,
+    ) -> Option<&'w Discovery> {
+        let entry = self.targets.get(target)?.labels.get(DISCOVERED_BY)?;
+        workspace.discoveries.get(entry).filter(|_| !workspace.targets.contains_key(target))
     }
 
     /// The branch that `target` follows, if it names one.

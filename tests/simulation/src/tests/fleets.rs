@@ -184,8 +184,21 @@ fn a_renamed_entry_that_cannot_be_listed_deletes_only_once_that_is_confirmed() {
     let renamed = config.replace("  edge:", "  rim:").replace("eks: {}", "eks: { fleet: rim }");
     world.commit(&[(CONFIG_FILE, &renamed)]);
     world.has_deployed(2, "");
-    world.confirm_issue("no longer matches");
+    world.confirm_issue("a listing failed");
     world.has_deployed(2, "-edge-a");
+}
+
+#[test]
+fn a_request_that_narrows_a_discover_is_told_why_nothing_is_deleted() {
+    let mut world = discovered("a b", "", CARELESS);
+    let narrowed = discovering("", CARELESS).replace("eks: {}", "eks: {}, except: [b]");
+    let request = world.propose(&[(CONFIG_FILE, &narrowed)]);
+    let report = world.report(request);
+    assert!(report.contains("no longer stands for `edge-b`"), "{report}");
+    world.merge(ADA, request);
+    world.settle();
+    assert!(world.report(request).contains("discover leaves it out"), "{}", world.report(request));
+    world.has_deployed(2, "");
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! A request's discovered targets and placed stacks: its branch's, and those that it adds.
 
-use stackhook_domain::fleet::{Choices, Discovery, Fleet};
-use stackhook_domain::ids::Sha;
-use stackhook_domain::problem::{Problem, listed};
+use std::collections::{BTreeMap, BTreeSet};
 
+use stackhook_domain::fleet::{Choices, Discovery, Fleet};
+use stackhook_domain::ids::{Identity, Sha};
+use stackhook_domain::problem::{Problem, listed};
+use stackhook_domain::workspace::Workspace;
+
+use super::entry::Entry;
 use super::{RequestRecord, Run};
 use crate::dispatch::branch;
 use crate::dispatch::charter::Charter;
@@ -94,6 +98,28 @@ impl RequestRecord {
     pub(super) fn stand_by_choices(&mut self) {
         self.fleet.choices.values_mut().for_each(|choice| choice.is_guess = false);
     }
+}
+
+/// Why those of `entries` are kept whose targets the request takes out of a `discover`.
+/// `former` is its branch's charter.
+pub(super) fn losses(
+    workspace: &Workspace,
+    former: &Charter,
+    entries: &BTreeMap<Identity, Entry>,
+) -> Vec<Problem> {
+    let targets: BTreeSet<&str> = entries.values().map(|entry| entry.instance.target()).collect();
+    let loss = |discovery: &Discovery| {
+        let lost = targets.iter().copied();
+        let lost: Vec<&str> =
+            lost.filter(|target| former.lost_by(target, workspace) == Some(discovery)).collect();
+        let help = "What is there stays, whatever `removed` says. After the merge, it waits for a \
+                    command that gives it up.";
+        (!lost.is_empty()).then(|| {
+            let message = format!("this `discover` no longer stands for {}", listed(lost));
+            discovery.location.warning(message).with_help(help)
+        })
+    };
+    workspace.discoveries.values().filter_map(loss).collect()
 }
 
 /// The choices that the request `number` showed, and that its merge should keep.

@@ -13,7 +13,7 @@ use stackhook_domain::time::Timestamp;
 use stackhook_domain::workspace::{CONFIG_FILE, Instance, Workspace};
 
 use super::entry::{Answer, Cause, Early, Entry, State};
-use super::fleet::Readings;
+use super::fleet::{Readings, losses};
 use super::{Finding, Life, RequestRecord, Run, View};
 use crate::dispatch::branch;
 use crate::dispatch::charter::Charter;
@@ -205,7 +205,8 @@ impl Run<'_> {
         }
         let instances = || entries.keys().filter_map(|identity| workspace.by_identity(identity));
         let warnings = workspace.warnings.iter().chain(instances().flat_map(|i| &i.warnings));
-        let warnings: BTreeSet<_> = warnings.chain(&listed).collect();
+        let lost = base.charters.last().map(|former| losses(&workspace, former, &entries));
+        let warnings: BTreeSet<_> = warnings.chain(&listed).chain(lost.iter().flatten()).collect();
         let warnings = warnings.into_iter().take(PROBLEMS_KEPT).cloned().collect();
         let topics = topics(&workspace, &base, &entries);
         Ok(Sight {
