@@ -9,7 +9,7 @@ use crate::policy::{Ruling, Standing};
 use crate::rules::Confirm;
 
 /// Whether `confirm` wants this action seen before it happens.
-pub fn is_risky(action: &Action, confirm: Confirm) -> bool {
+fn is_risky(action: &Action, confirm: Confirm) -> bool {
     match confirm {
         Confirm::Never => false,
         Confirm::DataLoss => removes(action.verb) && action.data == Some(Data::Lost),

@@ -1,5 +1,6 @@
 //! A request's run: its plan, its commands, and what it applies before the merge.
 
+mod admitting;
 mod applying;
 mod commands;
 mod entry;

@@ -3,6 +3,7 @@
 use stackhook_domain::report::answer::{Answer, Refusal};
 use stackhook_domain::risk::Shown;
 
+use super::commands::Judged;
 use super::{RequestRecord, Run};
 use crate::dispatch::conversation::Instruction;
 use crate::dispatch::policies;
@@ -14,7 +15,7 @@ impl Run<'_> {
         &self,
         state: &mut RequestRecord,
         instruction: &Instruction,
-    ) -> Result<std::result::Result<Answer, Refusal>> {
+    ) -> Result<Judged<Answer>> {
         let Some(waiver) = &instruction.command.waiver else { return Ok(Ok(Answer::Help)) };
         let (mut names, mut waived) = (Vec::new(), Shown::default());
         for entry in state.entries.values() {
