@@ -95,7 +95,8 @@ impl Installation {
                 max_plans: self.limits.plans,
             };
             let (forge, model) = (process.clone(), Box::new(ToyModel));
-            let dispatcher = Dispatcher::new(platform(&process), forge, vec![model], settings);
+            let dispatcher = Dispatcher::new(platform(&process), forge, vec![model], settings)
+                .compiling(ToyRego::check);
             let has_chat = self.world.state().audit.chat.is_some();
             let chat = has_chat.then(|| Box::new(Line(process.clone())) as _);
             Handler::Dispatch(Box::new(dispatcher.telling(Vec::from_iter(chat))))

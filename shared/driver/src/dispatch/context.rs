@@ -8,7 +8,7 @@ use stackhook_domain::report::{Voice, Wait};
 use stackhook_domain::time::Timestamp;
 
 use super::library::Library;
-use super::{DispatchSettings, Dispatcher};
+use super::{Compiler, DispatchSettings, Dispatcher};
 use crate::Platform;
 use crate::console::{RunName, Site};
 use crate::names::RunId;
@@ -26,13 +26,15 @@ pub(super) struct Context<'a> {
     pub library: &'a Library,
     pub settings: &'a DispatchSettings,
     pub console: Option<&'a Site>,
+    pub compiler: Option<Compiler>,
     pub run: RunId,
 }
 
 impl<'a> Context<'a> {
     pub(super) fn new(dispatcher: &'a Dispatcher, run: RunId) -> Self {
-        let Dispatcher { platform, forge, library, settings, console, .. } = dispatcher;
-        Self { platform, forge: forge.as_ref(), library, settings, console: console.as_ref(), run }
+        let Dispatcher { platform, forge, library, settings, console, compiler, .. } = dispatcher;
+        let (console, compiler) = (console.as_ref(), *compiler);
+        Self { platform, forge: forge.as_ref(), library, settings, console, compiler, run }
     }
 
     pub(super) fn repo(&self) -> &Repo {

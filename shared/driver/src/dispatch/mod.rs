@@ -43,6 +43,7 @@ use tracing::Instrument as _;
 
 use self::context::Context;
 use self::library::Library;
+use self::policies::Compiler;
 use crate::Platform;
 use crate::console::Site;
 use crate::error::{Error, Result};
@@ -79,6 +80,7 @@ pub struct Dispatcher {
     settings: DispatchSettings,
     channels: Vec<Box<dyn Channel>>,
     console: Option<Site>,
+    compiler: Option<Compiler>,
 }
 
 impl Dispatcher {
@@ -90,7 +92,15 @@ impl Dispatcher {
         settings: DispatchSettings,
     ) -> Self {
         let library = Library::new(platform.clone(), forge.clone(), models, settings.home.clone());
-        Self { platform, forge, library, settings, channels: Vec::new(), console: None }
+        Self {
+            platform,
+            forge,
+            library,
+            settings,
+            channels: Vec::new(),
+            console: None,
+            compiler: None,
+        }
     }
 
     /// The same, delivering notifications to `channels`.
@@ -103,6 +113,12 @@ impl Dispatcher {
     #[must_use]
     pub fn linking(self, console: Option<Site>) -> Self {
         Self { console, ..self }
+    }
+
+    /// The same, telling a request of the policies that it breaks.
+    #[must_use]
+    pub fn compiling(self, compiler: Compiler) -> Self {
+        Self { compiler: Some(compiler), ..self }
     }
 
     /// Looks where `message` points. `deadline` is when the function is killed.

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use stackhook_domain::command::Waiver;
 use stackhook_domain::digest::Hasher;
 use stackhook_domain::ids::{InstanceId, Repo, Sha, Thread};
-use stackhook_domain::policy::Book;
-use stackhook_domain::problem::listed;
+use stackhook_domain::policy::{Book, Modules};
+use stackhook_domain::problem::{Problem, listed};
 use stackhook_domain::report::answer::Refusal;
 use stackhook_domain::workspace::Workspace;
 
@@ -20,6 +20,9 @@ use crate::names::RunId;
 use crate::operation::{Charge, Order};
 use crate::record::{Snapshot, Stowed, update};
 use crate::{Platform, names};
+
+/// Says why a policy's files do not compile, if they do not. It runs none of their rules.
+pub(super) type Compiler = fn(&Modules) -> std::result::Result<(), String>;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -110,6 +113,27 @@ impl Law {
             former: None,
         })
     }
+}
+
+/// An error for each policy that does not compile in `workspace`, unless `base` has the same files.
+pub(super) fn broken(
+    cx: &Context<'_>,
+    workspace: &Workspace,
+    base: Option<&Workspace>,
+) -> Vec<Problem> {
+    let Some(compile) = cx.compiler else { return Vec::new() };
+    let mut problems = Vec::new();
+    for (name, policy) in &workspace.policies {
+        let before = base.and_then(|base| base.policies.get(name));
+        if before.is_none_or(|before| before.modules != policy.modules)
+            && let Err(cause) = compile(&policy.modules)
+            && let Some(at) = workspace.policy_locations.get(name)
+        {
+            let problem = at.error(format!("the policy `{name}` does not compile"));
+            problems.push(problem.with_help(cause));
+        }
+    }
+    problems
 }
 
 /// Puts a waiver for the instances `denied` on record, or says why the writer may not give it.

@@ -46,3 +46,23 @@ fn a_merged_requests_comment_drops_a_denial_that_a_later_commit_has_ended() {
     world.settle();
     assert!(!world.report(request).contains("it has Public"), "{}", world.report(request));
 }
+
+#[test]
+fn a_request_is_told_of_the_policy_that_it_breaks_and_of_no_other() {
+    let mut world = policed();
+    let request = world.open(ADA, &[(POLICY, "dney Open")]);
+    world.settle();
+    let report = world.report(request);
+    assert!(report.contains("does not compile. safe.rego: no rule"), "{}", world.trace());
+    assert!(world.plan_status(request).starts_with("Failure"));
+    world.update(request, &[(POLICY, "deny Open")]);
+    world.settle();
+    assert!(world.plan_status(request).starts_with("Success"), "{}", world.trace());
+
+    let mut world = policed();
+    world.push(BOB, &[(POLICY, "dney Open")]);
+    world.settle();
+    let other = world.open(ADA, &[("README.md", "Words")]);
+    world.settle();
+    assert!(world.plan_status(other).starts_with("Success"), "{}", world.trace());
+}

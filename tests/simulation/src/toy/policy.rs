@@ -5,6 +5,12 @@ use stackhook_domain::policy::{Evaluator, Findings, Modules};
 
 pub(crate) struct ToyRego;
 
+impl ToyRego {
+    pub(crate) fn check(modules: &Modules) -> Result<(), String> {
+        Self.evaluate(modules, &Value::Null).map(drop)
+    }
+}
+
 impl Evaluator for ToyRego {
     fn evaluate(&self, modules: &Modules, input: &Value) -> Result<Findings, String> {
         let (plan, mut findings) = (input["plan"].to_string(), Findings::default());

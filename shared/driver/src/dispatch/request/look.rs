@@ -15,12 +15,12 @@ use stackhook_domain::workspace::{CONFIG_FILE, Instance, Workspace};
 use super::entry::{Answer, Cause, Early, Entry, State};
 use super::fleet::{Readings, losses};
 use super::{Finding, Life, RequestRecord, Run, View};
-use crate::dispatch::branch;
 use crate::dispatch::charter::Charter;
 use crate::dispatch::context::Timers;
 use crate::dispatch::ledger::{Ledger, upstreams};
 use crate::dispatch::library::Reading;
 use crate::dispatch::watch::{Topics, Watch};
+use crate::dispatch::{branch, policies};
 use crate::error::Result;
 use crate::operation::Signal;
 use crate::ports::forge::{ForgeError, Request, RequestState};
@@ -188,6 +188,13 @@ impl Run<'_> {
             Reading::Workspace(workspace) => workspace,
         };
         let base = self.base(branch, at_tip.workspace(), authority).await?;
+        // A stranger's Rego is not even parsed here, until a member has asked for its plan.
+        if !request.from_fork || state.invited.as_ref() == Some(&request.head) {
+            let problems = policies::broken(cx, &workspace, base.workspace.as_deref());
+            if !problems.is_empty() {
+                return broken(problems, commits);
+            }
+        }
         let charter = Charter::of(&workspace);
         let targets = charter.targets_of(branch, base.authority.as_ref());
         let mut entries = affected(&workspace, &targets, &base, &state.holds);
