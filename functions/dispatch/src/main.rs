@@ -30,6 +30,7 @@ async fn main() -> Result<(), Error> {
     })?;
     let platform = stackhook_runtime::platform(&aws, &[Lane::Events, Lane::Plans, Lane::Applies])?;
     let dispatch = Dispatcher::new(platform, forge.into(), stackhook_engines::models(), settings)
+        .compiling(|modules| stackhook_policy::Rego::default().check(modules))
         .telling(stackhook_runtime::channels(&aws)?)
         .linking(optional("STACKHOOK_CONSOLE_ADDRESS").as_deref().map(Site::new));
     stackhook_runtime::serve(async |message, deadline| dispatch.handle(message, deadline).await)
