@@ -1,4 +1,4 @@
-//! Reads a request from the forge, and finds the instances that it affects.
+//! Reads a request from the forge, and compares it with its branch.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,48 +8,36 @@ use stackhook_domain::fleet::Fleet;
 use stackhook_domain::ids::{Identity, Sha};
 use stackhook_domain::problem::{Location, Problem};
 use stackhook_domain::report::Stage;
-use stackhook_domain::rules::{ApplyWhen, Removed};
-use stackhook_domain::time::Timestamp;
-use stackhook_domain::workspace::{CONFIG_FILE, Instance, Workspace};
+use stackhook_domain::rules::ApplyWhen;
+use stackhook_domain::workspace::{CONFIG_FILE, Workspace};
 
-use super::entry::{Answer, Cause, Early, Entry, State};
+use super::affected::{Base, affected, topics};
+use super::entry::{Cause, Entry, State};
 use super::fleet::{Readings, losses};
-use super::{Finding, Life, RequestRecord, Run, View};
+use super::{Finding, Life, RequestRecord, Run};
 use crate::dispatch::charter::Charter;
 use crate::dispatch::context::Timers;
-use crate::dispatch::ledger::{Ledger, upstreams};
+use crate::dispatch::ledger::Ledger;
 use crate::dispatch::library::Reading;
-use crate::dispatch::watch::{Topics, Watch};
+use crate::dispatch::watch::Topics;
 use crate::dispatch::{branch, policies};
 use crate::error::Result;
-use crate::operation::Signal;
 use crate::ports::forge::{ForgeError, Request, RequestState};
 
 /// How often the forge is asked again for a head that a hook named.
 const HEAD_PATIENCE: u32 = 5;
 /// How long a forge may take to call a request merged, once the merge is on the branch.
 const MERGE_PATIENCE: Duration = Duration::from_secs(10);
-const HEADS_KEPT: usize = 20;
 const PROBLEMS_KEPT: usize = 100;
 
-/// The base branch, as a request is compared with it.
-struct Base {
-    workspace: Option<Arc<Workspace>>,
-    ledger: Ledger,
-    /// The charters that the request cannot loosen: the default branch's, and the base's own.
-    charters: Vec<Charter>,
-    /// The default branch's, if that is another branch.
-    authority: Option<Charter>,
-}
-
 /// What a look found.
-struct Sight {
-    base_and_tip: Option<(Sha, Sha)>,
-    finding: Finding,
-    entries: BTreeMap<Identity, Entry>,
-    topics: Topics,
+pub(super) struct Sight {
+    pub(super) base_and_tip: Option<(Sha, Sha)>,
+    pub(super) finding: Finding,
+    pub(super) entries: BTreeMap<Identity, Entry>,
+    pub(super) topics: Topics,
     /// `None` if it has no entries that rest on one.
-    fleet: Option<Fleet>,
+    pub(super) fleet: Option<Fleet>,
 }
 
 impl Sight {
@@ -249,226 +237,5 @@ impl Run<'_> {
         };
         let charters = authority.iter().cloned().chain([charter]).collect();
         Ok(Base { workspace, ledger, charters, authority })
-    }
-}
-
-/// The instances that differ from the branch's, those downstream of them, and those held.
-fn affected(
-    workspace: &Workspace,
-    targets: &BTreeSet<String>,
-    base: &Base,
-    holds: &BTreeSet<Identity>,
-) -> BTreeMap<Identity, Entry> {
-    let mut entries = BTreeMap::new();
-    let mut reached = BTreeSet::new();
-    let ours = workspace.instances().iter().filter(|i| targets.contains(i.id.target()));
-    for (position, instance) in ours.enumerate() {
-        let cause = if base.ledger.differs(instance) || !instance.behind.is_empty() {
-            Cause::Changed
-        } else if instance.upstreams.iter().any(|upstream| reached.contains(upstream)) {
-            Cause::Upstream
-        } else if holds.contains(&instance.identity) {
-            Cause::TakenBack
-        } else {
-            continue;
-        };
-        if cause != Cause::TakenBack {
-            reached.insert(&instance.id);
-        }
-        entries
-            .insert(instance.identity.clone(), present(workspace, instance, position, cause, base));
-    }
-    let gone =
-        base.ledger.0.iter().filter(|(identity, _)| workspace.by_identity(identity).is_none());
-    for (identity, line) in gone {
-        let (former, charters) = (base.charters.last(), Vec::from_iter(&base.charters));
-        let rules = Charter::rules_of_removed(workspace, &line.instance, former, &charters);
-        let kept = rules.removed == Removed::Keep;
-        let entry = Entry {
-            instance: line.instance.clone(),
-            position: usize::MAX,
-            upstreams: Vec::new(),
-            cause: Cause::Changed,
-            source: None,
-            rules,
-            new_secrets: Vec::new(),
-            asked: None,
-            answer: None,
-            state: if kept { State::Barred(Stage::Kept) } else { State::Undecided },
-            trail: Default::default(),
-            turn: Default::default(),
-            operation: None,
-        };
-        entries.insert(identity.clone(), entry);
-    }
-    entries
-}
-
-fn present(
-    workspace: &Workspace,
-    instance: &Instance,
-    position: usize,
-    cause: Cause,
-    base: &Base,
-) -> Entry {
-    let former = base.ledger.name_of(&instance.identity);
-    let bind = |rules, charter: &Charter| charter.bind(&rules, instance, former);
-    let behind: Vec<_> = instance.behind.iter().map(ToString::to_string).collect();
-    Entry {
-        instance: instance.id.clone(),
-        position,
-        upstreams: upstreams(workspace, instance),
-        cause,
-        source: Some(instance.source),
-        rules: base.charters.iter().fold(instance.rules.clone(), bind),
-        new_secrets: super::secrets::new_in(instance, base.workspace.as_deref()),
-        asked: None,
-        answer: None,
-        state: if behind.is_empty() {
-            State::Undecided
-        } else {
-            State::Barred(Stage::Behind(behind))
-        },
-        trail: Default::default(),
-        turn: Default::default(),
-        operation: None,
-    }
-}
-
-/// What the branch must not change for the plan to stay as it is.
-fn topics(workspace: &Workspace, base: &Base, entries: &BTreeMap<Identity, Entry>) -> Topics {
-    let mut topics = Topics::default();
-    for (identity, entry) in entries {
-        topics.add_instance(identity);
-        entry.upstreams.iter().for_each(|upstream| topics.add_outputs_of(upstream));
-        let inputs = workspace.by_identity(identity).into_iter().flat_map(|i| &i.inputs);
-        let at_tip = |input| base.workspace.as_ref().and_then(|tip| tip.fingerprint(input));
-        let changed = inputs.filter(|input| workspace.fingerprint(input) != at_tip(input));
-        changed.for_each(|input| topics.add_input(input));
-    }
-    topics
-}
-
-impl RequestRecord {
-    /// Takes note of a new head or base branch. What was said of the old one no longer stands.
-    fn follow(&mut self, request: &Request, now: Timestamp) {
-        if request.state == RequestState::Open && self.life == Life::Closed {
-            self.life = Life::Open;
-            self.forget_plan();
-        }
-        let same_head = self.view.as_ref().filter(|view| view.head == request.head);
-        if same_head.is_some_and(|view| view.branch == request.base_branch) {
-            return;
-        }
-        let head_seen = same_head.map_or(now, |view| view.head_seen);
-        if self.view.as_ref().is_some_and(|view| view.branch != request.base_branch) {
-            self.give_up(self.holds.clone());
-            self.drop_entries();
-        }
-        let (head, branch) = (request.head.clone(), request.base_branch.clone());
-        self.heads.push(head.clone());
-        self.heads.drain(..self.heads.len().saturating_sub(HEADS_KEPT));
-        let author = request.author.clone();
-        self.view = Some(View { head, head_seen, author, branch, base_and_tip: None });
-        (self.last_apply, self.waived) = Default::default();
-        if request.state == RequestState::Open {
-            self.forget_choices();
-        }
-        if let Finding::Uninvited(noted) = &mut self.finding {
-            *noted = None;
-        }
-        for (identity, entry) in &mut self.entries {
-            // The approval was for the old head.
-            if entry.is_applying() {
-                self.crew.signal(identity, Signal::Supersede);
-            }
-            if !entry.is_applied() {
-                entry.state = State::Undecided;
-            }
-            entry.answer.take_if(|answer| answer.plan.is_err());
-            if let Some(answer) = &mut entry.answer {
-                answer.shown = None;
-            }
-        }
-    }
-
-    /// Goes on with the entries of `sight`, keeping the plans and applies that still hold.
-    fn adopt(&mut self, sight: Sight, now: Timestamp) {
-        let Sight { base_and_tip, finding, mut entries, topics, fleet } = sight;
-        self.overtaken = None;
-        let mut old = std::mem::take(&mut self.entries);
-        let mut ordered: Vec<_> = entries.iter_mut().collect();
-        ordered.sort_by_key(|(_, entry)| entry.position);
-        let mut touched = BTreeSet::new();
-        for (identity, entry) in ordered {
-            let before = old.remove(identity);
-            let same =
-                before.as_ref().is_some_and(|b| (b.source, b.cause) == (entry.source, entry.cause));
-            if !same || entry.upstreams.iter().any(|upstream| touched.contains(upstream)) {
-                touched.insert(identity.clone());
-            }
-            let Some(before) = before else { continue };
-            let intact = !touched.contains(identity) && entry.state == State::Undecided;
-            let stays = matches!(before.state, State::Early(_) | State::Settled(Stage::Cancelled));
-            let applying = before.state == State::Early(Early::Applying);
-            if (applying && !intact) || entry.is_decided() {
-                self.crew.signal(identity, Signal::Supersede);
-            }
-            if intact && stays {
-                (entry.state, entry.trail) = (before.state, before.trail);
-            }
-            let reusable = |_: &Answer| before.cause == entry.cause;
-            (entry.asked, entry.answer) = (before.asked, before.answer.filter(reusable));
-            entry.operation = before.operation;
-        }
-        for identity in old.keys() {
-            self.crew.signal(identity, Signal::Supersede);
-        }
-        // A head with errors says nothing about what the request wants, so its holds last.
-        if !matches!(finding, Finding::Broken(_) | Finding::Uninvited(_) | Finding::Surveying) {
-            let unwanted = self
-                .holds
-                .iter()
-                .filter(|held| entries.get(held).is_none_or(|e| e.source.is_none()));
-            self.give_up(unwanted.cloned().collect::<Vec<_>>());
-        }
-        if !touched.is_empty() || self.commits().is_none() {
-            self.board.restart(now);
-        }
-        let branch = self.view.as_ref().map(|view| view.branch.clone()).unwrap_or_default();
-        // The console finds holds through the watches.
-        let idle = topics.is_empty() && self.holds.is_empty();
-        self.set_watch(if idle { Watch::default() } else { Watch { branch, topics } });
-        if let Some(view) = &mut self.view {
-            view.base_and_tip = base_and_tip;
-        }
-        (self.finding, self.entries) = (finding, entries);
-        if let Some(fleet) = fleet {
-            self.fleet = fleet;
-        }
-    }
-
-    /// Stops all that has not begun. What is deploying runs to its end, under its lock.
-    fn end(&mut self, life: Life) {
-        let planned_head = self.commits().is_some();
-        for (identity, entry) in &mut self.entries {
-            self.crew.signal(identity, Signal::Supersede);
-            if !planned_head || !entry.is_decided() {
-                entry.state = State::Settled(Stage::Cancelled);
-            } else if entry.is_applying() {
-                entry.state = State::Early(Early::Ended(Stage::Cancelled));
-            }
-        }
-        if life == Life::Closed {
-            self.give_up(self.holds.clone());
-        }
-        self.set_watch(Watch::default());
-        (self.life, self.last_apply, self.overtaken) = (life, None, None);
-    }
-
-    fn set_watch(&mut self, watch: Watch) {
-        if self.watch != watch {
-            (self.watch, self.watch_stale) = (watch, true);
-        }
     }
 }

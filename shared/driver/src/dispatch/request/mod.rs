@@ -1,10 +1,12 @@
 //! A request's run: its plan, its commands, and what it applies before the merge.
 
 mod admitting;
+mod affected;
 mod applying;
 mod commands;
 mod entry;
 mod fleet;
+mod following;
 mod look;
 mod page;
 mod planning;
