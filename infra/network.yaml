@@ -13,8 +13,8 @@ Parameters:
   PlanSecurityGroupIds: { Type: String, Description: "Comma-separated security groups for plans, which run unreviewed code" }
   ApplySecurityGroupIds: { Type: String, Description: Comma-separated security groups for applies }
   Architecture: { Type: String, AllowedValues: [x86_64, arm64], Default: x86_64, Description: The installation's }
-  ComputeType: { Type: String, Default: BUILD_GENERAL1_SMALL, Description: The size of a job's machine }
-  ToolMirror: { Type: String, Default: "", Description: "The address that stands for https:// when a job fetches a tool" }
+  JobComputeType: { Type: String, Default: BUILD_GENERAL1_SMALL, Description: The size of a job's machine }
+  JobToolMirror: { Type: String, Default: "", Description: "The address that stands for https:// when a job fetches a tool" }
 
 Conditions:
   IsArm: !Equals [!Ref Architecture, arm64]
@@ -66,8 +66,8 @@ Resources:
       Environment:
         Type: !If [IsArm, ARM_CONTAINER, LINUX_CONTAINER]
         Image: !If [IsArm, "aws/codebuild/amazonlinux-aarch64-standard:3.0", "aws/codebuild/amazonlinux-x86_64-standard:5.0"]
-        ComputeType: !Ref ComputeType
-        EnvironmentVariables: [{ Name: STACKHOOK_TOOL_MIRROR, Value: !Ref ToolMirror }]
+        ComputeType: !Ref JobComputeType
+        EnvironmentVariables: [{ Name: STACKHOOK_TOOL_MIRROR, Value: !Ref JobToolMirror }]
 
   ApplyProject:
     Type: AWS::CodeBuild::Project
@@ -82,5 +82,5 @@ Resources:
       Environment:
         Type: !If [IsArm, ARM_CONTAINER, LINUX_CONTAINER]
         Image: !If [IsArm, "aws/codebuild/amazonlinux-aarch64-standard:3.0", "aws/codebuild/amazonlinux-x86_64-standard:5.0"]
-        ComputeType: !Ref ComputeType
-        EnvironmentVariables: [{ Name: STACKHOOK_TOOL_MIRROR, Value: !Ref ToolMirror }]
+        ComputeType: !Ref JobComputeType
+        EnvironmentVariables: [{ Name: STACKHOOK_TOOL_MIRROR, Value: !Ref JobToolMirror }]
