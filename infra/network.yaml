@@ -5,7 +5,7 @@ Description: >-
 
 Parameters:
   Name: { Type: String, AllowedPattern: '^[A-Za-z0-9][A-Za-z0-9_-]*$', Description: What targets give as their network }
-  Installation: { Type: String, Default: stackhook, Description: The name of the installation's stack }
+  InstallationStack: { Type: String, Default: stackhook, Description: The name of the installation's stack }
   PlanBuildRoleArn: { Type: String, Description: The installation's output of this name }
   ApplyBuildRoleArn: { Type: String, Description: The installation's output of this name }
   VpcId: { Type: AWS::EC2::VPC::Id }
@@ -57,11 +57,11 @@ Resources:
     Type: AWS::CodeBuild::Project
     DependsOn: NetworkInterfaces
     Properties:
-      Name: !Sub ${Installation}_plan_${Name}
+      Name: !Sub ${InstallationStack}_plan_${Name}
       ServiceRole: !Ref PlanBuildRoleArn
       Source: { Type: NO_SOURCE, BuildSpec: "{ version: 0.2, phases: { build: { commands: [exit 1] } } }" }
       Artifacts: { Type: NO_ARTIFACTS }
-      LogsConfig: { CloudWatchLogs: { Status: ENABLED, GroupName: !Sub "/stackhook/${Installation}/jobs", StreamName: plan } }
+      LogsConfig: { CloudWatchLogs: { Status: ENABLED, GroupName: !Sub "/stackhook/${InstallationStack}/jobs", StreamName: plan } }
       VpcConfig: { VpcId: !Ref VpcId, Subnets: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref PlanSecurityGroupIds] }
       Environment:
         Type: !If [IsArm, ARM_CONTAINER, LINUX_CONTAINER]
@@ -73,11 +73,11 @@ Resources:
     Type: AWS::CodeBuild::Project
     DependsOn: NetworkInterfaces
     Properties:
-      Name: !Sub ${Installation}_apply_${Name}
+      Name: !Sub ${InstallationStack}_apply_${Name}
       ServiceRole: !Ref ApplyBuildRoleArn
       Source: { Type: NO_SOURCE, BuildSpec: "{ version: 0.2, phases: { build: { commands: [exit 1] } } }" }
       Artifacts: { Type: NO_ARTIFACTS }
-      LogsConfig: { CloudWatchLogs: { Status: ENABLED, GroupName: !Sub "/stackhook/${Installation}/jobs", StreamName: apply } }
+      LogsConfig: { CloudWatchLogs: { Status: ENABLED, GroupName: !Sub "/stackhook/${InstallationStack}/jobs", StreamName: apply } }
       VpcConfig: { VpcId: !Ref VpcId, Subnets: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref ApplySecurityGroupIds] }
       Environment:
         Type: !If [IsArm, ARM_CONTAINER, LINUX_CONTAINER]

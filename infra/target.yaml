@@ -4,7 +4,7 @@ Description: >-
   bucket for code in each region. See docs/accounts.md
 
 Parameters:
-  Installation: { Type: String, Default: stackhook, Description: The name of the installation's stack }
+  InstallationStack: { Type: String, Default: stackhook, Description: The name of the installation's stack }
   InstallationAccount:
     Type: String
     AllowedPattern: ^\d{12}$
@@ -85,7 +85,7 @@ Resources:
     Type: AWS::IAM::ManagedPolicy
     Condition: HasRoles
     Properties:
-      Path: !Sub /stackhook/${Installation}/
+      Path: !Sub /stackhook/${InstallationStack}/
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -158,8 +158,8 @@ Resources:
             Resource:
               - !Ref AWS::StackId
               - !Sub arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/stackhook/system*
-              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/stackhook/${Installation}/*
-              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/stackhook/${Installation}/*
+              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role/stackhook/${InstallationStack}/*
+              - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/stackhook/${InstallationStack}/*
           - Sid: OnlyObjectsOfRegionalBuckets
             Effect: Deny
             NotAction: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload, s3:ListBucket, s3:GetBucketLocation]
@@ -172,19 +172,19 @@ Resources:
               Resource:
                 - !Ref TableArn
                 - !Sub ${TableArn}/*
-                - !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${Installation}/*
-                - !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${Installation}-FunctionRoles-*
-                - !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${Installation}-TargetRoles-*
-                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${Installation}-webhook*
-                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${Installation}-dispatch*
-                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${Installation}-planner*
-                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${Installation}-applier*
-                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${Installation}-scheduler*
-                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${Installation}-console*
-                - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${Installation}-sweep
-                - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${Installation}-drift
-                - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${Installation}-catch-up
-                - !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/stackhook/${Installation}:*
+                - !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${InstallationStack}/*
+                - !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${InstallationStack}-FunctionRoles-*
+                - !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${InstallationStack}-TargetRoles-*
+                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${InstallationStack}-webhook*
+                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${InstallationStack}-dispatch*
+                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${InstallationStack}-planner*
+                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${InstallationStack}-applier*
+                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${InstallationStack}-scheduler*
+                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${InstallationStack}-console*
+                - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${InstallationStack}-sweep
+                - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${InstallationStack}-drift
+                - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${InstallationStack}-catch-up
+                - !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/stackhook/${InstallationStack}:*
                 - !Sub ${BucketArn}/sources/*
                 - !Sub ${BucketArn}/cache/*
                 - !Sub ${BucketArn}/reports/*
@@ -214,7 +214,7 @@ Resources:
     Type: AWS::IAM::ManagedPolicy
     Condition: HasRoles
     Properties:
-      Path: !Sub /stackhook/${Installation}/
+      Path: !Sub /stackhook/${InstallationStack}/
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -344,8 +344,8 @@ Resources:
     Type: AWS::IAM::Role
     Condition: HasRoles
     Properties:
-      RoleName: !If [IsPart, !Ref AWS::NoValue, !Sub "${Installation}-plan-${InstallationAccount}"]
-      Path: !Sub /stackhook/${Installation}/plan/
+      RoleName: !If [IsPart, !Ref AWS::NoValue, !Sub "${InstallationStack}-plan-${InstallationAccount}"]
+      Path: !Sub /stackhook/${InstallationStack}/plan/
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -403,8 +403,8 @@ Resources:
     Type: AWS::IAM::Role
     Condition: HasRoles
     Properties:
-      RoleName: !If [IsPart, !Ref AWS::NoValue, !Sub "${Installation}-apply-${InstallationAccount}"]
-      Path: !Sub /stackhook/${Installation}/apply/
+      RoleName: !If [IsPart, !Ref AWS::NoValue, !Sub "${InstallationStack}-apply-${InstallationAccount}"]
+      Path: !Sub /stackhook/${InstallationStack}/apply/
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:

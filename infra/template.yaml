@@ -258,7 +258,7 @@ Resources:
     Properties:
       TemplateURL: target.yaml
       Parameters:
-        Installation: !Ref AWS::StackName
+        InstallationStack: !Ref AWS::StackName
         InstallationAccount: !Ref AWS::AccountId
         TableArn: !GetAtt Table.Arn
         BucketArn: !GetAtt Bucket.Arn

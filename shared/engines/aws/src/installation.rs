@@ -67,7 +67,7 @@ impl<'a> Installation<'a> {
     }
 
     fn parameters(&self) -> String {
-        format!("Installation={} InstallationAccount={}", self.name, self.account)
+        format!("InstallationStack={} InstallationAccount={}", self.name, self.account)
     }
 }
 
@@ -95,6 +95,7 @@ mod tests {
         let caller = "arn:aws-cn:sts::1:assumed-role/Applier-Y/ops-applier";
         let advice = home.missing_trust("2", caller, &Repo::at("acme/infra"));
         assert!(advice.contains(r#""AWS":"arn:aws-cn:iam::1:role/stackhook/ops/Applier-Y""#));
+        assert!(advice.contains("with InstallationStack=ops InstallationAccount=1,"));
         assert!(Installation::of("arn:aws:iam::1:role/other").is_none());
     }
 
