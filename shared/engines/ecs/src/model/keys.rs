@@ -48,7 +48,7 @@ pub(super) const BEFORE_DEPLOY: Shape = Shape::new(
             Kind::Text,
             "The container that runs it. Default: the only essential one.",
         ),
-        key("environment", Kind::NAMED_TEXTS, "More variables."),
+        key("env", Kind::NAMED_TEXTS, "More variables."),
         key("timeout", Kind::DURATION, "When the task is stopped. Default: `30m`."),
     ],
 );

@@ -102,8 +102,8 @@ pub(super) fn before_deploy(
         ("name".to_owned(), Document::text(name)),
         ("command".to_owned(), reader.read(command, "command", "[text]")?),
     ]);
-    if let Some(node) = node.setting("environment")
-        && let Document::Map(variables) = reader.read(node, "environment", "{text}")?
+    if let Some(node) = node.setting("env")
+        && let Document::Map(variables) = reader.read(node, "env", "{text}")?
     {
         let pair = |(name, value): (String, Document)| {
             Document::Map([("name".into(), Document::text(name)), ("value".into(), value)].into())
