@@ -22,7 +22,7 @@ pub(crate) struct Options {
     #[arg(long, short)]
     yes: bool,
     /// Why; it goes into the installation's history
-    #[arg(long, value_parser = crate::unlock::reason)]
+    #[arg(long, value_parser = crate::reason::parse)]
     reason: Option<String>,
 }
 

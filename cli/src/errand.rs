@@ -19,7 +19,7 @@ const NEWS_PAUSE: Duration = Duration::from_secs(15);
 #[group(skip)]
 pub(crate) struct Options {
     /// Why; it goes on record
-    #[arg(long)]
+    #[arg(long, value_parser = crate::reason::parse)]
     pub(crate) reason: Option<String>,
     /// Print an array of where each instance came to rest
     #[arg(long)]

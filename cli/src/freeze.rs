@@ -17,7 +17,7 @@ pub(crate) struct FreezeOptions {
     #[arg(value_name = "STACK")]
     stacks: Vec<String>,
     /// Why; it is shown to those who wait, and goes on record
-    #[arg(long)]
+    #[arg(long, value_parser = crate::reason::parse)]
     reason: String,
     #[command(flatten)]
     choice: Choice,

@@ -24,6 +24,7 @@ mod origin;
 mod output;
 mod plan;
 mod policy;
+mod reason;
 mod redeploy;
 mod rollback;
 mod schema;

@@ -10,28 +10,19 @@ use stackhook_driver::operator::{self, Unlock};
 use crate::installation::{Choice, Installation, block_on};
 use crate::output::{self, printable};
 
-const LONGEST_REASON: usize = 500;
-
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// A name, name@target or a glob; for one that no branch has, ACCOUNT/REGION/ENGINE/NAME
     #[arg(value_name = "STACK", required = true)]
     stacks: Vec<String>,
     /// Why, for the history
-    #[arg(long, value_parser = reason)]
+    #[arg(long, value_parser = crate::reason::parse)]
     reason: String,
     /// Also take the lock from an apply. What that has started goes on unwatched
     #[arg(long)]
     force: bool,
     #[command(flatten)]
     choice: Choice,
-}
-
-pub(crate) fn reason(text: &str) -> Result<String, String> {
-    match text.trim().chars().count() {
-        1..=LONGEST_REASON => Ok(text.trim().to_owned()),
-        _ => Err(format!("expected 1 to {LONGEST_REASON} characters")),
-    }
 }
 
 pub(crate) fn run(dir: &Path, options: &Options) -> Result<ExitCode> {
