@@ -59,6 +59,24 @@ fn a_command_that_is_held_up_says_why_and_is_carried_out_later() {
 }
 
 #[test]
+fn a_command_that_is_held_up_for_too_long_is_refused() {
+    let mut site = Site::new();
+    let mut bob = site.signed_in("bob");
+    let freeze = bob.get(STACKS).form("Freeze").with("stacks", "app").with("reason", "a sale");
+    bob.post(&freeze, &[]).location();
+    site.world.settle();
+    let thaw = bob.get(STACKS).form("Thaw");
+    site.world.take_forge_down(1500);
+    let command = bob.post(&thaw, &[]).location();
+    site.world.wait(1200);
+    bob.get(&command).assert_shows("Refused: the command was held up for over 10 minutes");
+
+    site.world.wait(900);
+    site.world.settle();
+    bob.get(STACKS).assert_shows("app is frozen: a sale");
+}
+
+#[test]
 fn the_overview_shows_drift_and_freezes_and_finds_by_them() {
     let mut site = Site::new();
     site.world.tamper("net", Tampering::Knob);

@@ -90,7 +90,7 @@ pub struct Pressed {
     pub answers: Vec<Said>,
     /// For a planned rollback: the number for [`rollback_plans`](crate::operator::rollback_plans).
     pub preview: Option<u64>,
-    /// Why the last attempt to judge it failed. Another follows.
+    /// Why the last attempt to judge it failed. Another follows, unless it is too old by then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setback: Option<String>,
 }

@@ -28,6 +28,8 @@ use crate::ports::forge::{ForgeError, User};
 use crate::record::{Leased, Next, Record, Stepper, notify, peek};
 
 const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
+/// After this long, whoever pressed the button may no longer want what it does.
+const PATIENCE: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Press {
@@ -107,6 +109,14 @@ impl<'a> Run<'a> {
 
     /// The answer; `None` if a run will give it.
     async fn judge(&self, pressed: &mut Pressed) -> Result<Option<Said>> {
+        // Before the forge is asked, so that the refusal does not wait for an outage to end.
+        if self.cx.now().since(pressed.at) > PATIENCE {
+            let minutes = PATIENCE.as_secs() / 60;
+            return Ok(Some(said(Err(format!(
+                "the command was held up for over {minutes} minutes; press the button again if \
+                 you still want it"
+            )))));
+        }
         let (platform, repo, user) = (self.cx.platform, self.cx.repo(), &pressed.user);
         if !self.cx.forge.can_write(repo, user).await? {
             return Ok(Some(self.refuse(&Refusal::NoWriteAccess(user.login.clone()))));
