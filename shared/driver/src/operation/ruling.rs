@@ -51,6 +51,12 @@ pub(super) async fn rule(
             };
             match plan.rulings.iter_mut().find(|other| other.policy == *name) {
                 Some(other) if other.standing < ruling.standing => *other = ruling,
+                // A waiver goes by the words, so it must not pass the other version's unseen.
+                Some(other) if other.standing == ruling.standing => {
+                    let mut denials = ruling.denials;
+                    denials.retain(|denial| !other.denials.contains(denial));
+                    other.denials.extend(denials);
+                }
                 Some(_) => {}
                 None => plan.rulings.push(ruling),
             }

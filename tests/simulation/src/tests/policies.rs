@@ -66,3 +66,17 @@ fn a_request_is_told_of_the_policy_that_it_breaks_and_of_no_other() {
     world.settle();
     assert!(world.plan_status(other).starts_with("Success"), "{}", world.trace());
 }
+
+#[test]
+fn a_commit_that_changes_a_policy_shows_the_denials_of_both_versions() {
+    let mut world = policed();
+    let request = world.open(ADA, &[EXPOSED, (POLICY, "deny Open")]);
+    world.settle();
+    world.merge(ADA, request);
+    world.settle();
+    let report = world.report(request);
+    assert!(report.contains("it has Open") && report.contains("it has Public"), "{report}");
+
+    world.ask(BOB, request, "stackhook waive safe it is a web site");
+    assert_eq!(later_deployments(&world), ["side"], "{}", world.trace());
+}
