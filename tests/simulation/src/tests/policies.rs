@@ -80,3 +80,29 @@ fn a_commit_that_changes_a_policy_shows_the_denials_of_both_versions() {
     world.ask(BOB, request, "stackhook waive safe it is a web site");
     assert_eq!(later_deployments(&world), ["side"], "{}", world.trace());
 }
+
+#[test]
+fn a_merged_change_reads_as_applied_once_it_is_repaired_but_not_once_it_is_reverted() {
+    let failing = ("side.toy", "output Out 2\ndata Db 1\nfails");
+    for change in [EXPOSED, failing] {
+        for (text, reverts) in
+            [("output Out 1\ndata Db 1", true), ("output Out 2\ndata Db 1", false)]
+        {
+            let mut world = policed();
+            let request = world.open(ADA, &[change]);
+            world.settle();
+            world.merge(ADA, request);
+            world.settle();
+            let next = world.open(ADA, &[("side.toy", text)]);
+            world.settle();
+            world.merge(ADA, next);
+            world.settle();
+
+            let report = world.report(request);
+            assert_eq!(report.contains("took this change back"), reverts, "{report}");
+            assert_eq!(report.contains("### Applied"), !reverts, "{report}");
+            assert!(!world.report(next).contains("took this change back"), "{}", world.trace());
+            assert!(world.apply_status().starts_with("Success"), "{}", world.trace());
+        }
+    }
+}

@@ -238,6 +238,7 @@ impl Branch {
             (entry.cause, entry.change.commit) = (Cause::Changed, step.head.clone());
             (entry.last, entry.pin, entry.stopped_by) = (None, None, None);
             entry.set_plan(None);
+            entry.note_detour(identity, step);
         }
         entry
     }

@@ -14,6 +14,7 @@ use stackhook_domain::workspace::{Input, Wave};
 
 use super::Branch;
 use super::pins::Pin;
+use super::reverts::Detour;
 use super::waves::Halt;
 use crate::dispatch::crew::{Assignment, Crew};
 use crate::history::Trail;
@@ -53,6 +54,8 @@ pub(crate) struct Entry {
     /// The instance of an earlier wave that failed with its change, and has left that wave since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) stopped_by: Option<InstanceId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) detour: Option<Detour>,
     /// The token of its last operation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) operation: Option<Digest>,
@@ -185,6 +188,7 @@ impl Entry {
             wave: None,
             halt: None,
             stopped_by: None,
+            detour: None,
             operation: None,
         }
     }

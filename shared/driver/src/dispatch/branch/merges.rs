@@ -23,6 +23,7 @@ use crate::instance::{InstanceRecord, Instances};
 use crate::ports::forge::User;
 
 const MERGES_KEPT: usize = 200;
+const REVERTED: &str = "A later commit took this change back, so it is not live.";
 
 /// All that a merged request leaves to its branch.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -302,9 +303,12 @@ impl Branch {
             audience.open.retain(|identity, planned| {
                 let Some(entry) = self.entries.get(identity) else { return false };
                 if entry.is_live() {
-                    audience
-                        .results
-                        .extend(with_planned(self.row(identity, entry), planned.as_ref()));
+                    let mut row = self.row(identity, entry);
+                    let early = planned.as_ref().is_some_and(|it| it.stage == Stage::Applied);
+                    if !early && self.has_reverted(entry, &audience.merged.commit) {
+                        (row.stage, row.plan) = (Stage::Failed(REVERTED.to_owned()), None);
+                    }
+                    audience.results.extend(with_planned(row, planned.as_ref()));
                 }
                 !entry.is_live()
             });

@@ -13,6 +13,7 @@ mod merges;
 mod page;
 mod pins;
 mod publish;
+mod reverts;
 mod shipments;
 mod trail;
 mod turns;
