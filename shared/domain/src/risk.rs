@@ -63,6 +63,11 @@ impl Shown {
         Self(denied.filter(|ruling| ruling.policy == policy).flat_map(waivers).collect())
     }
 
+    /// Forgets the waivers, and keeps what was seen.
+    pub fn end_waivers(&mut self) {
+        self.0.retain(|sight| !matches!(sight, Sight::Waiver { .. }));
+    }
+
     /// Marks as waived exactly those rulings of `plan` whose every denial is.
     pub fn excuse(&self, plan: &mut Plan) {
         for ruling in &mut plan.rulings {

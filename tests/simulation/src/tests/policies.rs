@@ -106,3 +106,28 @@ fn a_merged_change_reads_as_applied_once_it_is_repaired_but_not_once_it_is_rever
         }
     }
 }
+
+#[test]
+fn a_waiver_ends_with_the_next_commit_that_changes_its_instance() {
+    for before_the_merge in [false, true] {
+        let mut world = policed();
+        let request = world.open(ADA, &[("side.toy", &format!("{}\nfails", EXPOSED.1))]);
+        world.settle();
+        if !before_the_merge {
+            world.merge(ADA, request);
+            world.settle();
+        }
+        world.ask(BOB, request, "stackhook waive safe it is a web site");
+        if before_the_merge {
+            world.merge(ADA, request);
+            world.settle();
+        }
+        assert_eq!(later_deployments(&world), ["side"], "{}", world.trace());
+
+        world.push(ADA, &[EXPOSED]);
+        world.settle();
+        assert_eq!(later_deployments(&world), ["side"], "{}", world.trace());
+        world.ask(BOB, request, "stackhook waive safe it still is");
+        assert_eq!(later_deployments(&world), ["side", "side"], "{}", world.trace());
+    }
+}

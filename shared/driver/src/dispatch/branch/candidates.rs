@@ -229,6 +229,9 @@ impl Branch {
             entry.intent = Intent { redeploy: entry.intent.redeploy && !own, ..Intent::default() };
         }
         entry.consent = Consent::None;
+        if step.is_commit {
+            entry.shown.end_waivers();
+        }
         entry.change.since = step.now;
         entry.change.inputs.extend(inputs.iter().cloned());
         if !inputs.is_empty() {

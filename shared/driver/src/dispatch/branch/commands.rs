@@ -258,7 +258,10 @@ impl Entry {
         let was_read = instruction.page.is_some()
             || self.displayed.iter().any(|&(at, time)| Some(at) == cue.thread && cue.follows(time));
         if let Some(plan) = self.plan.as_ref().filter(|_| was_read) {
-            self.shown.extend(Shown::of(plan));
+            // The plan may tell of a waiver that a commit has ended since.
+            let mut seen = Shown::of(plan);
+            seen.end_waivers();
+            self.shown.extend(seen);
         }
         if self.state != State::Running {
             (self.last, self.state) = (None, State::Undecided);
