@@ -10,6 +10,7 @@ mod fleet;
 mod gates;
 mod look;
 mod merges;
+mod need;
 mod page;
 mod pins;
 mod publish;
@@ -20,6 +21,7 @@ mod turns;
 mod vetting;
 mod waiving;
 mod waves;
+mod work;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
