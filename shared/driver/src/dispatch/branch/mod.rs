@@ -3,6 +3,7 @@
 mod announce;
 mod candidates;
 mod commands;
+mod contact;
 mod decide;
 mod entry;
 mod errands;
@@ -12,6 +13,7 @@ mod look;
 mod merges;
 mod need;
 mod page;
+mod pass;
 mod pins;
 mod publish;
 mod reverts;
@@ -24,19 +26,18 @@ mod waves;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Duration;
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use stackhook_domain::digest::Digest;
 use stackhook_domain::fleet::Fleet;
 use stackhook_domain::ids::{Identity, Repo, Sha};
-use stackhook_domain::plan::Effect;
-use stackhook_domain::policy::{self, Standing};
+use stackhook_domain::policy::Standing;
 use stackhook_domain::problem::{Location, Problem};
 use stackhook_domain::time::Timestamp;
 use stackhook_domain::workspace::CONFIG_FILE;
 
+pub(crate) use self::contact::all;
+pub(super) use self::contact::{basis, charter, hand_over, instruct, pinned, recheck};
 use self::entry::Entry;
 use self::errands::{Awaited, Receipt};
 pub(crate) use self::errands::{Errand, Work};
@@ -48,22 +49,16 @@ pub(crate) use self::vetting::vet;
 use super::Dispatcher;
 use super::board::Board;
 use super::charter::Charter;
-use super::context::{Context, Timers};
+use super::context::Context;
 use super::conversation::{Cue, Instruction, Listener, Replies};
 use super::crew::Crew;
 use super::fleet::Surveys;
 use super::ledger::Ledger;
 use super::statuses::Statuses;
 use super::watch::Topics;
-use crate::Platform;
-use crate::error::Result;
-use crate::names::{self, RunId};
+use crate::names::RunId;
 use crate::notification::Told;
-use crate::operation::Ending;
-use crate::record::{Leased, Next, Record, Stepper, Stowed, notify, peek, state_of};
-
-/// How long the record of a branch that never deployed anything is kept.
-const KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+use crate::record::{Record, Stowed};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Branch {
@@ -282,118 +277,6 @@ impl<'a> AsRef<Context<'a>> for Run<'a> {
     fn as_ref(&self) -> &Context<'a> {
         &self.cx
     }
-}
-
-#[async_trait]
-impl Stepper for Run<'_> {
-    type Record = Branch;
-
-    async fn pass(&self, record: &mut Leased<Branch>) -> Result<Next> {
-        let (cx, mut timers) = (&self.cx, Timers::default());
-        let state = &mut record.state;
-        state.note_operations();
-        for (identity, ending) in state.crew.collect(cx).await? {
-            if let Ending::Applied { plan, .. } = &ending {
-                let breach =
-                    policy::breach(&plan.rulings).filter(|_| plan.effect != Effect::Delete);
-                state.note_breach(&identity, breach);
-            }
-            if state.is_shipping(&identity) {
-                state.conclude_parcel(&identity, ending, cx.now());
-                continue;
-            }
-            if let Ending::Applied { .. } = ending {
-                state.halt_after(&identity, cx.now());
-            }
-            state.conclude(&identity, ending);
-        }
-        self.survey(state).await?;
-        self.look(state, &mut timers).await?;
-        state.surveys.assign(cx).await?;
-        self.receive_merges(state, &mut timers).await?;
-        self.recheck(state, &mut timers).await?;
-        self.undo_unhealthy(state, &mut timers).await?;
-        self.run_errands(state, &mut timers).await?;
-        self.take_shipments(state).await?;
-        self.undo_parcels(state, &mut timers).await?;
-        self.resume_deferred(state).await?;
-        self.advance(state, &mut timers).await?;
-        if self.obey(state).await? {
-            self.advance(state, &mut timers).await?;
-        }
-        if self.prepare_reports(state) {
-            record.save().await?;
-        }
-        let state = &mut record.state;
-        state.crew.launch(cx).await?;
-        state.surveys.launch(cx).await?;
-        self.publish(state, &mut timers).await?;
-        self.tidy(state).await?;
-        self.announce(state).await?;
-        state.deferrals().for_each(|wait| timers.await_end_of(wait, cx.now()));
-        timers.expect_message(!state.crew.is_idle() || !state.surveys.is_idle());
-        let in_use = state.basis.is_some() || !state.broken.is_empty();
-        Ok(timers.next(cx.now(), if in_use { Next::Idle } else { Next::Over(KEPT) }))
-    }
-
-    fn failures(state: &mut Branch) -> &mut u32 {
-        &mut state.failures
-    }
-}
-
-/// A branch's last valid head.
-pub(super) async fn basis(platform: &Platform, repo: &Repo, name: &str) -> Result<Option<Basis>> {
-    let key = RunId::Branch(repo.clone(), name.to_owned()).key();
-    Ok(peek::<Branch>(platform, &key).await?.and_then(|branch| branch.basis))
-}
-
-/// The charter of a branch's last valid head; an empty one if it has had none.
-pub(super) async fn charter(platform: &Platform, repo: &Repo, name: &str) -> Result<Charter> {
-    Ok(basis(platform, repo, name).await?.map(|basis| basis.charter).unwrap_or_default())
-}
-
-/// The instances that a branch has pinned.
-pub(super) async fn pinned(cx: &Context<'_>, name: &str) -> Result<BTreeSet<Identity>> {
-    let key = RunId::Branch(cx.repo().clone(), name.to_owned()).key();
-    let entries = peek::<Branch>(cx.platform, &key).await?.unwrap_or_default().entries.into_iter();
-    Ok(entries.filter(|(_, entry)| entry.pin.is_some()).map(|(identity, _)| identity).collect())
-}
-
-/// Every branch of `repo` that has a record, by name.
-pub(crate) async fn all(platform: &Platform, repo: &Repo) -> Result<Vec<(String, Branch)>> {
-    let mut branches = Vec::new();
-    for (key, item) in platform.table.list(&names::branches(repo)).await? {
-        branches.extend(state_of(platform, &key, &item).await?.map(|branch| (key.name, branch)));
-    }
-    Ok(branches)
-}
-
-/// Has the branch `name` converge `identities`.
-pub(super) async fn recheck(
-    cx: &Context<'_>,
-    name: &str,
-    identities: &BTreeSet<Identity>,
-) -> Result<()> {
-    let stowed = Stowed::new(cx.platform, identities, |d| names::notice(cx.repo(), d)).await?;
-    tell(cx, name, Notice::Recheck(stowed)).await
-}
-
-pub(super) async fn hand_over(cx: &Context<'_>, name: &str, handover: &Handover) -> Result<()> {
-    let stowed = Stowed::new(cx.platform, handover, |d| names::notice(cx.repo(), d)).await?;
-    tell(cx, name, Notice::Merged(stowed)).await
-}
-
-pub(super) async fn instruct(
-    cx: &Context<'_>,
-    name: &str,
-    instruction: &Instruction,
-) -> Result<()> {
-    tell(cx, name, Notice::Instruction(instruction.clone())).await
-}
-
-async fn tell(cx: &Context<'_>, name: &str, notice: Notice) -> Result<()> {
-    let key = RunId::Branch(cx.repo().clone(), name.to_owned()).key();
-    notify::<Branch>(cx.platform, &key, notice).await
 }
 
 /// A missing config never reads as "all stacks were removed".
