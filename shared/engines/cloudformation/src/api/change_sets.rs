@@ -96,6 +96,21 @@ impl Api {
         self.describe(Some(&at.stack), &at.name, false).await
     }
 
+    /// The change set, with property values if they are asked for and it has not failed. Described
+    /// with them, a failed one has no reason, or a warning about the values in its place.
+    pub(crate) async fn proposed(
+        &self,
+        at: &ChangeSetName,
+        with_values: bool,
+    ) -> Result<Option<ChangeSet>, Fault> {
+        match self.describe(Some(&at.stack), &at.name, with_values).await? {
+            Some(ChangeSet { is_valued: true, progress: Progress::Failed(_), .. }) => {
+                self.change_set(at).await
+            }
+            set => Ok(set),
+        }
+    }
+
     /// The change set `name`, which is an ARN if `stack` is not given.
     pub(crate) async fn describe(
         &self,

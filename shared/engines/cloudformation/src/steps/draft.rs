@@ -42,7 +42,7 @@ impl Work<'_> {
         let at = self.names(draft.round).change_set(draft.place);
         let mut made = None;
         if draft.proposed {
-            match self.api.describe(Some(&at.stack), &at.name, draft.creates).await? {
+            match self.api.proposed(&at, draft.creates).await? {
                 None => return self.start_over(draft, draft.place).await,
                 Some(set) if set.progress == Progress::Pending => {
                     return Ok(poll(State::Drafting(draft)));
@@ -51,7 +51,8 @@ impl Work<'_> {
             }
         }
 
-        // Whatever fills or deletes an empty stack makes its change sets void.
+        // Whatever fills or deletes an empty stack makes its change sets void. If this read
+        // is too early to show that, the execution is refused and the stack is planned again.
         let is_empty = draft.creates
             && draft.place == Place::Real
             && made.as_ref().is_some_and(|set| set.progress == Progress::Available);
@@ -113,7 +114,7 @@ impl Work<'_> {
             };
             match self.api.propose(&at, &proposal).await {
                 Ok(()) => {
-                    made = self.api.describe(Some(&at.stack), &at.name, creates).await?;
+                    made = self.api.proposed(&at, creates).await?;
                     if made.is_none() {
                         // The read may be stale, and so would those of a clean-up be.
                         return Ok(poll(pending));

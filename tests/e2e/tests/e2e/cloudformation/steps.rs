@@ -177,6 +177,27 @@ async fn a_change_set_that_is_not_found_at_first_is_neither_lost_nor_left_behind
 }
 
 #[tokio::test]
+async fn why_a_new_stacks_change_set_failed_is_read_without_property_values() -> Result<()> {
+    let rig = Rig::start().await?;
+    let named = queue(60).replace("Properties:", "Properties:\n      QueueName: taken");
+    rig.client.create_stack().stack_name("owner").template_body(&named).send().await?;
+    rig.at_rest("owner").await?;
+    let reads = || CallFilter::stacks("app").action("DescribeChangeSet");
+    // A fault that only counts the requests with this body.
+    let valued = Fault::new(aws::Effect::Delay(Default::default()), reads())
+        .body_containing("IncludePropertyValues=true");
+    let valued = rig.control.inject(valued).await?;
+    let mut apply = rig.operation(Purpose::Apply, "app", &named)?;
+
+    let Outcome::Failed { cause, .. } = apply.finish().await? else { bail!("it did not fail") };
+
+    assert_has(&cause, &["Choose another name"]);
+    assert_eq!(rig.control.remove(valued).await?, 1);
+    assert_eq!(rig.control.count(reads()).await?, 2);
+    rig.assert_tidy("app").await
+}
+
+#[tokio::test]
 async fn a_worker_asks_for_no_role_in_an_account_that_was_not_granted() -> Result<()> {
     let rig = Rig::start().await?;
     let mut scan = rig.operation(Purpose::CheckDrift, "app", &queue(60))?;
