@@ -22,7 +22,7 @@ impl ChangeSet {
     pub(crate) fn adds_all_of(&self, template: &Template) -> bool {
         let added = self.changes.iter().filter(|change| change.action == "Add");
         let added: BTreeSet<_> = added.map(|change| &change.name).collect();
-        template.names_its_resources() && template.resources.keys().all(|id| added.contains(id))
+        !template.is_transformed() && template.resources.keys().all(|id| added.contains(id))
     }
 }
 

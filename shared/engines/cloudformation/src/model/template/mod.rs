@@ -81,11 +81,6 @@ impl Template {
         Ok(Self::from_tree(&root))
     }
 
-    /// Whether the stack can have no resource besides those of `resources`.
-    pub(crate) fn names_its_resources(&self) -> bool {
-        self.transforms.is_empty() && !self.calls_macro
-    }
-
     pub(super) fn from_tree(root: &Node) -> Self {
         let section = |name| root.get(name).map(canonical).unwrap_or_default();
         let (resources, outputs) = (section("Resources"), section("Outputs"));
