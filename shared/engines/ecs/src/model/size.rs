@@ -28,11 +28,19 @@ const FARGATE: [(u64, u64, u64, u64); 7] = [
     (16384, 32, 120, 8),
 ];
 
+/// Fargate's largest CPU size, and its amounts of memory in MiB, which have no even step.
+const LARGEST: (u64, [u64; 3]) = (32768, [60 * 1024, 120 * 1024, 244 * 1024]);
+
 /// What Fargate offers instead, if it does not offer this pair.
 pub(super) fn instead_on_fargate(cpu: u64, memory: u64) -> Option<String> {
+    let (largest, amounts @ [low, middle, high]) = LARGEST;
+    if cpu == largest {
+        let help = format!("Set `memory` to {low}, {middle} or {high}.");
+        return (!amounts.contains(&memory)).then_some(help);
+    }
     let Some(&(_, least, most, step)) = FARGATE.iter().find(|size| size.0 == cpu) else {
         let sizes = FARGATE.map(|size| size.0.to_string()).join(", ");
-        return Some(format!("Set `cpu` to one of {sizes}."));
+        return Some(format!("Set `cpu` to one of {sizes}, {largest}."));
     };
     let (least, most, step) = (least * 1024, most * 1024, step * 1024);
     let fits = (least..=most).contains(&memory) && memory.is_multiple_of(step);
