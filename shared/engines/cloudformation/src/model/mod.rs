@@ -21,12 +21,12 @@ mod unbuilt;
 
 pub use inspect::CloudFormationModel;
 pub use outline::Outline;
-pub use package::{
-    Artifact, Claim, Content, Destination, Inheritance, Opening, Package, check_file, package,
+pub(crate) use package::{
+    Artifact, Content, Destination, Inheritance, Opening, Package, check_file, package,
     package_remote, zip,
 };
 pub use parameter_file::{GIT_SYNC_KEYS, ParameterFile, Said, split_words};
-pub use spec::{Spec, TemplateSource};
+pub(crate) use spec::{Spec, TemplateSource};
 pub(crate) use template::partition;
 pub use template::{Output, Parameter, Resource, Scope, Template, Users};
 
@@ -34,7 +34,7 @@ pub use template::{Output, Parameter, Resource, Scope, Template, Users};
 pub const KEY: &str = "cloudformation";
 
 /// The largest template that CloudFormation takes in a request.
-pub const MAX_INLINE_BYTES: usize = 51_200;
+pub(crate) const MAX_INLINE_BYTES: usize = 51_200;
 
 /// The largest template that CloudFormation takes from S3.
-pub const MAX_TEMPLATE_BYTES: usize = 1 << 20;
+pub(crate) const MAX_TEMPLATE_BYTES: usize = 1 << 20;

@@ -13,7 +13,7 @@ const VERSION: u64 = 1;
 /// Where the template is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum TemplateSource {
+pub(crate) enum TemplateSource {
     /// In the repository.
     File {
         /// From the repository's root.
@@ -37,55 +37,55 @@ impl Default for TemplateSource {
 /// One instance's stack. Only `parameters` can refer to secrets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Spec {
+pub(crate) struct Spec {
     /// Where the template is.
-    pub template: TemplateSource,
+    pub(crate) template: TemplateSource,
     /// The kept files whose content [`package`](super::package) needs.
-    pub documents: Vec<String>,
+    pub(crate) documents: Vec<String>,
     /// What `.j2` templates are rendered with.
     #[serde(skip_serializing_if = "Map::is_empty")]
-    pub template_vars: Map<String, Value>,
+    pub(crate) template_vars: Map<String, Value>,
     /// The values from the entry and its files. Other parameters take their default.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub parameters: BTreeMap<String, Expr>,
+    pub(crate) parameters: BTreeMap<String, Expr>,
     /// The parameters that keep the live stack's value, if it has one.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub keep_parameters: BTreeSet<String>,
+    pub(crate) keep_parameters: BTreeSet<String>,
     /// What the entry acknowledges, such as `CAPABILITY_IAM`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub capabilities: BTreeSet<String>,
+    pub(crate) capabilities: BTreeSet<String>,
     /// The stack's tags.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub tags: BTreeMap<String, Expr>,
+    pub(crate) tags: BTreeMap<String, Expr>,
     /// The ARN of the role that CloudFormation acts as.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub service_role: Option<Expr>,
+    pub(crate) service_role: Option<Expr>,
     /// The stack policy, as JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub stack_policy: Option<String>,
+    pub(crate) stack_policy: Option<String>,
     /// `None` leaves the stack's setting as it is.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub termination_protection: Option<bool>,
+    pub(crate) termination_protection: Option<bool>,
     /// ARNs of SNS topics.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub notification_topics: Vec<Expr>,
+    pub(crate) notification_topics: Vec<Expr>,
     /// ARNs or names of CloudWatch alarms.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub rollback_alarms: Vec<Expr>,
+    pub(crate) rollback_alarms: Vec<Expr>,
     /// How long the alarms are watched after the last resource is deployed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub rollback_monitoring_minutes: Option<u32>,
+    pub(crate) rollback_monitoring_minutes: Option<u32>,
     /// How long a deployment may take.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub timeout: Option<Duration>,
+    pub(crate) timeout: Option<Duration>,
     /// Whether named resources that exist already are taken over.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub import_existing: bool,
+    pub(crate) import_existing: bool,
 }
 
 impl Spec {
     /// The stored form, with its version.
-    pub fn encode(&self) -> Value {
+    pub(crate) fn encode(&self) -> Value {
         let mut stored = serde_json::to_value(self).unwrap_or_default();
         if let Some(fields) = stored.as_object_mut() {
             fields.insert("version".to_owned(), VERSION.into());
@@ -94,7 +94,7 @@ impl Spec {
     }
 
     /// Reads the stored form.
-    pub fn decode(stored: &Value) -> Result<Self, String> {
+    pub(crate) fn decode(stored: &Value) -> Result<Self, String> {
         match stored.get("version").and_then(Value::as_u64) {
             Some(VERSION) => Self::deserialize(stored)
                 .map_err(|error| format!("the stack's stored settings cannot be read: {error}")),
@@ -107,7 +107,7 @@ impl Spec {
     }
 
     /// Every reference in it.
-    pub fn references(&self) -> impl Iterator<Item = &Reference> {
+    pub(crate) fn references(&self) -> impl Iterator<Item = &Reference> {
         (self.parameters.values())
             .chain(self.tags.values())
             .chain(&self.service_role)

@@ -10,7 +10,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, System, ZipWriter};
 
 /// Zips `members`, whose `contents` are in the same order, with fixed times and their run bits.
-pub fn zip(members: &[(String, File)], contents: &[Arc<[u8]>]) -> Result<Vec<u8>, String> {
+pub(crate) fn zip(members: &[(String, File)], contents: &[Arc<[u8]>]) -> Result<Vec<u8>, String> {
     if members.len() != contents.len() {
         return Err(format!("{} files have {} contents", members.len(), contents.len()));
     }
@@ -32,7 +32,7 @@ pub fn zip(members: &[(String, File)], contents: &[Arc<[u8]>]) -> Result<Vec<u8>
 }
 
 /// Refuses to upload what is too large, or only stands for a file.
-pub fn check_file(content: &[u8]) -> Result<(), String> {
+pub(crate) fn check_file(content: &[u8]) -> Result<(), String> {
     if is_lfs_pointer(content) {
         return Err(
             "a file to upload is a Git LFS pointer. Commit the file itself: LFS is not read."

@@ -20,7 +20,7 @@ const MARK: &str = "SamResourceId";
 /// What is kept. It is stored, so its layout is a promise.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Inheritance {
+pub(crate) struct Inheritance {
     /// The resources that have their logical id in their `Metadata`.
     pub(super) marked: BTreeSet<String>,
     /// By the place in the template that points at them.
@@ -38,7 +38,7 @@ pub(super) struct Upload {
 
 /// A place in the root template that points at files of the repository.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Opening {
+pub(crate) struct Opening {
     pub(super) place: String,
     /// Where the other tool puts its pointer.
     way: Vec<Step>,
@@ -48,7 +48,7 @@ pub struct Opening {
 }
 
 /// An object of the live stack, which may have the content of an [`Opening`].
-pub struct Claim<'a> {
+pub(crate) struct Claim<'a> {
     opening: &'a Opening,
     bucket: String,
     key: String,
@@ -92,7 +92,7 @@ impl Opening {
 
 impl Claim<'_> {
     /// The files whose content [`Inheritance::examine`] needs.
-    pub fn files(&self) -> Vec<(String, File)> {
+    pub(crate) fn files(&self) -> Vec<(String, File)> {
         match &*self.opening.content {
             Content::File(file) => vec![(String::new(), file.clone())],
             Content::Zip(members) => members.clone(),
@@ -107,7 +107,7 @@ impl Claim<'_> {
 
 impl Inheritance {
     /// The marks of the template `live`, and its objects that may stand for `openings`.
-    pub fn of<'a>(live: &str, openings: &'a [Opening]) -> (Self, Vec<Claim<'a>>) {
+    pub(crate) fn of<'a>(live: &str, openings: &'a [Opening]) -> (Self, Vec<Claim<'a>>) {
         let Ok((root, _)) = yaml::parse_tolerant("the live template", live.as_bytes()) else {
             return Default::default();
         };
@@ -122,7 +122,7 @@ impl Inheritance {
     }
 
     /// Keeps the object of `claim` if it is named after `contents`, which are those of its files.
-    pub fn examine(&mut self, claim: Claim<'_>, contents: &[Arc<[u8]>]) {
+    pub(crate) fn examine(&mut self, claim: Claim<'_>, contents: &[Arc<[u8]>]) {
         let md5 = |content: &Arc<[u8]>| hex::encode(Md5::digest(content));
         let digest = match (&*claim.opening.content, contents) {
             (Content::Zip(members), _) => {
@@ -143,7 +143,7 @@ impl Inheritance {
     }
 
     /// Whether nothing is kept.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 

@@ -14,8 +14,8 @@ use stackhook_domain::model::{Cache, Files};
 use stackhook_domain::problem::{Location, quoted};
 use stackhook_domain::tree::{File, Mode, Tree, blob_hash};
 
-pub use self::archive::{check_file, zip};
-pub use self::inheritance::{Claim, Inheritance, Opening};
+pub(crate) use self::archive::{check_file, zip};
+pub(crate) use self::inheritance::{Inheritance, Opening};
 use self::packer::Packer;
 use super::bundle::Gatherer;
 use super::checks::{self, Given, Stack};
@@ -25,23 +25,23 @@ use super::{Spec, TemplateSource};
 
 /// Where artifacts go.
 #[derive(Clone, Copy, Debug)]
-pub struct Destination<'a> {
+pub(crate) struct Destination<'a> {
     /// The bucket's name.
-    pub bucket: &'a str,
+    pub(crate) bucket: &'a str,
     /// What every key starts with.
-    pub prefix: &'a str,
+    pub(crate) prefix: &'a str,
     /// The bucket's region.
-    pub region: &'a str,
+    pub(crate) region: &'a str,
     /// Keys that exist under another prefix. The same content is pointed at there, so that a plan
     /// does not show what is deployed as changed.
-    pub reuse: &'a BTreeSet<String>,
+    pub(crate) reuse: &'a BTreeSet<String>,
     /// What stays as the tool before stackhook deployed it.
-    pub inheritance: &'a Inheritance,
+    pub(crate) inheritance: &'a Inheritance,
 }
 
 impl Destination<'_> {
     /// The `https://` address of the object at `key`.
-    pub fn url(&self, key: &str) -> String {
+    pub(crate) fn url(&self, key: &str) -> String {
         let (_, domain) = partition(self.region);
         format!("https://s3.{}.{domain}/{}/{key}", self.region, self.bucket)
     }
@@ -49,37 +49,37 @@ impl Destination<'_> {
 
 /// A template that is ready to send, once its artifacts are uploaded.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Package {
+pub(crate) struct Package {
     /// The author's own text, unless it had local paths or YAML aliases.
-    pub body: String,
+    pub(crate) body: String,
     /// What `body` declares.
-    pub template: Template,
+    pub(crate) template: Template,
     /// The local nested templates by their logical ids, such as `Network/Subnets`.
-    pub nested: BTreeMap<String, Template>,
+    pub(crate) nested: BTreeMap<String, Template>,
     /// What to upload, in any order.
-    pub artifacts: Vec<Artifact>,
+    pub(crate) artifacts: Vec<Artifact>,
     /// The address of `body`, which is then an artifact, if it is too large for a request.
-    pub url: Option<String>,
+    pub(crate) url: Option<String>,
     /// Whether there is Lambda code, whose bucket must be in the stack's region.
-    pub has_code: bool,
+    pub(crate) has_code: bool,
     /// Where `body` points at files of the repository.
-    pub openings: Vec<Opening>,
+    pub(crate) openings: Vec<Opening>,
     /// The part of [`Destination::inheritance`] that still applies.
-    pub inherited: Inheritance,
+    pub(crate) inherited: Inheritance,
 }
 
 /// An object to upload.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Artifact {
+pub(crate) struct Artifact {
     /// Follows from the content, so an object that exists need not be made again.
-    pub key: String,
+    pub(crate) key: String,
     /// What it holds.
-    pub content: Content,
+    pub(crate) content: Content,
 }
 
 /// What an artifact is made of.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Content {
+pub(crate) enum Content {
     /// A template.
     Text(String),
     /// A file of the repository, which must pass [`check_file`].
@@ -92,7 +92,7 @@ pub enum Content {
 ///
 /// `files` are those that were kept for the instance. `documents` has the content of those in
 /// [`Spec::documents`].
-pub fn package(
+pub(crate) fn package(
     spec: &Spec,
     files: &BTreeMap<String, File>,
     documents: &BTreeMap<String, Arc<[u8]>>,
@@ -115,7 +115,7 @@ pub fn package(
 }
 
 /// Packages a template that was `fetched`, after the checks that could not be made offline.
-pub fn package_remote(
+pub(crate) fn package_remote(
     spec: &Spec,
     fetched: &[u8],
     to: &Destination<'_>,
