@@ -5,8 +5,7 @@ use stackhook_domain::plan::{Outputs, Plan, Value};
 use stackhook_domain::policy::Ruling;
 use stackhook_domain::time::Timestamp;
 
-use super::stint::Stint;
-use super::{Ending, KEPT, Operation, Order, Phase, Progress, Stage, judge};
+use super::{Ending, KEPT, Operation, Order, Phase, judge};
 use crate::error::{Error, Result};
 use crate::history::{self, Account, Deed, Entry, Kind, Verdict};
 use crate::instance::InstanceRecord;
@@ -70,30 +69,7 @@ impl Conclusion {
         };
         Self { ending, observed, log }
     }
-}
 
-/// Puts the real values in place of those that only the apply could tell.
-fn reveal_outputs(plan: &mut Plan, outputs: &Outputs) {
-    for output in plan.outputs.iter_mut().filter(|output| output.after == Value::Unknown) {
-        if let Some(value) = outputs.get(&output.path) {
-            output.after = Value::Text(value.clone());
-        }
-    }
-    plan.outputs
-        .retain(|output| !matches!(output.after, Value::Text(_)) || output.before != output.after);
-}
-
-impl Stint<'_> {
-    pub(super) async fn conclude(&mut self, conclusion: Conclusion) -> Result<()> {
-        if !self.record.is_held() {
-            // The result is stored before the operation ends, and only its holder may do that.
-            self.record.save().await?;
-        }
-        conclusion.store(self.platform, &self.order, &mut self.record, self.written.take()).await
-    }
-}
-
-impl Conclusion {
     /// Stores the result, and in one write ends the operation and releases its lock.
     /// `known` is its instance as it was last written, which spares a read.
     pub(super) async fn store(
@@ -220,26 +196,15 @@ impl Conclusion {
     }
 }
 
-impl Operation {
-    /// Whether it has yet to begin. It saves before it calls an engine.
-    pub(super) fn is_queued(&self) -> bool {
-        matches!(self, Self::Open(_)) && self.progress().is_none()
-    }
-
-    pub(super) fn progress(&self) -> Option<&Progress> {
-        let Self::Open(work) = self else { return None };
-        if let Stage::Running(progress) = &work.stage { Some(progress) } else { None }
-    }
-}
-
-impl Phase {
-    /// The plan that may have changed the instance.
-    pub(super) fn begun(&self) -> Option<&Plan> {
-        match self {
-            Self::Executing(plan) | Self::Cancelling(plan) => Some(plan),
-            Self::Preparing | Self::Withdrawing(_) => None,
+/// Puts the real values in place of those that only the apply could tell.
+fn reveal_outputs(plan: &mut Plan, outputs: &Outputs) {
+    for output in plan.outputs.iter_mut().filter(|output| output.after == Value::Unknown) {
+        if let Some(value) = outputs.get(&output.path) {
+            output.after = Value::Text(value.clone());
         }
     }
+    plan.outputs
+        .retain(|output| !matches!(output.after, Value::Text(_)) || output.before != output.after);
 }
 
 /// Both come before the operation ends, so that a crash repeats them rather than loses them.

@@ -7,6 +7,7 @@ mod pacing;
 mod ruling;
 mod sources;
 mod stint;
+mod stopping;
 mod verifying;
 pub(crate) mod watch;
 mod worker;
@@ -230,6 +231,26 @@ impl Record for Operation {
 impl Operation {
     pub(crate) fn new(order: Order) -> Self {
         Self::Open(Box::new(Work { order, signal: None, stage: Stage::Queued(None) }))
+    }
+
+    /// Whether it has yet to begin. It saves before it calls an engine.
+    fn is_queued(&self) -> bool {
+        matches!(self, Self::Open(_)) && self.progress().is_none()
+    }
+
+    fn progress(&self) -> Option<&Progress> {
+        let Self::Open(work) = self else { return None };
+        if let Stage::Running(progress) = &work.stage { Some(progress) } else { None }
+    }
+}
+
+impl Phase {
+    /// The plan that may have changed the instance.
+    fn begun(&self) -> Option<&Plan> {
+        match self {
+            Self::Executing(plan) | Self::Cancelling(plan) => Some(plan),
+            Self::Preparing | Self::Withdrawing(_) => None,
+        }
     }
 }
 

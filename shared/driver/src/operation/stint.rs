@@ -1,11 +1,12 @@
 //! One worker's turn at an operation: through the lock's queue, then through the engine's steps.
 
+mod lock;
+
 use std::time::Duration;
 
 use futures::TryFutureExt as _;
-use stackhook_domain::plan::{Effect, Plan};
+use stackhook_domain::plan::Plan;
 use stackhook_domain::policy;
-use stackhook_domain::report::Wait;
 use stackhook_domain::time::Timestamp;
 
 use super::conclusion::Conclusion;
@@ -13,28 +14,19 @@ use super::pacing::{self, Kind};
 use super::ruling;
 use super::sources::StoredSources;
 use super::verifying::{self, Seen};
-use super::{
-    Ending, KEPT, Operation, Order, Permit, Phase, Progress, Signal, Stage, Task, Work, Worker,
-    judge,
-};
+use super::{Ending, KEPT, Operation, Order, Phase, Progress, Stage, Task, Work, Worker, judge};
+use crate::Platform;
 use crate::error::{Error, Result};
 use crate::instance::InstanceRecord;
-use crate::platform::ATTEMPTS;
 use crate::ports::engine::{Desired, Directive, Job, Purpose, Step};
-use crate::ports::store::Written;
 use crate::record::{Leased, Next, Snapshot};
-use crate::{Platform, names};
 
 /// How long a worker polls in place before it leaves a delayed message.
 const IN_PLACE: Duration = Duration::from_secs(5);
 /// An engine's step is not started with less than this left before the function is killed.
 const STEP_TIME: Duration = Duration::from_secs(60);
-/// A waiter is woken by the one ahead of it. This is for when that message is lost.
-const QUEUE_CHECK: Duration = Duration::from_secs(60);
 /// A commit may be waiting for it.
 const SURVEY_TIME: Duration = Duration::from_secs(10 * 60);
-/// How long past its deadline an operation may take to clean up.
-const GRACE: Duration = Duration::from_secs(5 * 60);
 
 /// What to do after a step.
 enum Flow {
@@ -51,14 +43,14 @@ impl From<Ending> for Flow {
 
 pub(super) struct Stint<'a> {
     worker: &'a Worker,
-    pub(super) platform: &'a Platform,
-    pub(super) order: Order,
-    pub(super) record: Leased<Operation>,
+    platform: &'a Platform,
+    order: Order,
+    record: Leased<Operation>,
     /// When to stop polling in place.
     until: Timestamp,
     desired: Option<Desired>,
     /// The instance as this worker last wrote it. A write that rests on it fails if it has changed.
-    pub(super) written: Option<Snapshot<InstanceRecord>>,
+    written: Option<Snapshot<InstanceRecord>>,
 }
 
 impl<'a> Stint<'a> {
@@ -90,6 +82,14 @@ impl<'a> Stint<'a> {
         };
         self.record.finish(next, false).await?;
         self.platform.wake((self.shown_to_people() != shown).then(|| self.order.run.key())).await
+    }
+
+    async fn conclude(&mut self, conclusion: Conclusion) -> Result<()> {
+        if !self.record.is_held() {
+            // The result is stored before the operation ends, and only its holder may do that.
+            self.record.save().await?;
+        }
+        conclusion.store(self.platform, &self.order, &mut self.record, self.written.take()).await
     }
 
     fn after(&self, error: Error) -> Result<Next> {
@@ -164,44 +164,6 @@ impl<'a> Stint<'a> {
             faults: 0,
             watch: None,
         }
-    }
-
-    async fn instance(&mut self) -> Result<Snapshot<InstanceRecord>> {
-        match self.written.take() {
-            Some(instance) => Ok(instance),
-            None => Snapshot::read(self.platform, names::instance(&self.order.identity)).await,
-        }
-    }
-
-    async fn save_with(&mut self, instance: Snapshot<InstanceRecord>) -> Result<Written> {
-        let write = instance.write(self.platform)?;
-        let written = self.record.save_with(std::slice::from_ref(&write)).await?;
-        self.written = (written == Written::Yes).then(|| instance.after(&write));
-        Ok(written)
-    }
-
-    async fn take_lock(&mut self, permit: &Permit) -> Result<Flow> {
-        let mut instance = self.instance().await?;
-        let ahead = judge::enqueue(&mut instance.value, &self.order, permit);
-        let record = &instance.value;
-        let (stage, flow) = if ahead.is_some() {
-            (Stage::Queued(ahead), Flow::Pause(Next::By(self.platform.now() + QUEUE_CHECK)))
-        } else if let Some(ending) = judge::obstacle(record, &self.order, permit)
-            .or_else(|| judge::outside_window(permit, self.platform.now()))
-        {
-            return Ok(ending.into());
-        } else {
-            let memo = record.deployment.as_ref().map(|deployment| deployment.memo.clone());
-            let progress = Progress { memo, managed: record.is_managed(), ..self.fresh_progress() };
-            (Stage::Running(Box::new(progress)), Flow::Continue)
-        };
-        self.set_stage(stage);
-        let written = self.save_with(instance).await;
-        if matches!(written, Ok(Written::Yes)) {
-            return Ok(flow);
-        }
-        self.set_stage(Stage::Queued(None));
-        written.map(|_| Flow::Continue)
     }
 
     async fn step_engine(&mut self) -> Result<Flow> {
@@ -312,48 +274,10 @@ impl<'a> Stint<'a> {
         }
     }
 
-    /// Turns the operation around if it was stopped or is late. Gives an ending if it is too late
-    /// even for that.
     fn heed_signal_and_deadline(&mut self) -> Option<Ending> {
         let (now, limit) = (self.platform.now(), self.time_limit());
         let signal = self.work()?.signal;
-        let progress = self.progress()?;
-        let late = |consequence: &str| {
-            let last = progress.note.as_ref().map(|note| format!(" Last seen: {note}."));
-            let minutes = limit.as_secs() / 60;
-            format!(
-                "It did not end within {minutes} minutes. {consequence}{}",
-                last.unwrap_or_default()
-            )
-        };
-        match &progress.phase {
-            Phase::Preparing if now > progress.deadline => {
-                progress.phase = Phase::Withdrawing(Ending::failed(late("Nothing was changed.")));
-            }
-            Phase::Preparing if signal.is_some() => {
-                progress.phase = Phase::Withdrawing(Ending::Stopped);
-            }
-            Phase::Withdrawing(ending) if now > progress.deadline + GRACE => {
-                return Some(ending.clone());
-            }
-            Phase::Executing(plan) | Phase::Cancelling(plan) if now > progress.deadline => {
-                let cause =
-                    late("It may still be deploying; the next apply waits for it to settle.");
-                return Some(Ending::Failed { cause, plan: Some(plan.clone()) });
-            }
-            // A rollback or a fix does not wait for the release that it replaces to prove itself.
-            Phase::Executing(_)
-                if signal == Some(Signal::Supersede) && progress.watch.is_some() =>
-            {
-                return Some(Ending::Stopped);
-            }
-            Phase::Executing(plan) if signal == Some(Signal::Cancel) => {
-                progress.phase = Phase::Cancelling(plan.clone());
-                (progress.waits, progress.waited) = (0, None);
-            }
-            _ => {}
-        }
-        None
+        self.progress()?.heed(signal, now, limit)
     }
 
     async fn wait(&self, wait: Duration) -> Flow {
@@ -389,38 +313,5 @@ impl<'a> Stint<'a> {
         if let Some(progress) = self.progress() {
             progress.phase = phase;
         }
-    }
-
-    /// Clears the applied digest in the same write that allows the engine to act.
-    async fn begin_executing(&mut self, plan: Plan, permit: &Permit) -> Result<Flow> {
-        for attempt in 0..ATTEMPTS {
-            self.platform.yield_to_rivals(attempt).await;
-            let written = self.try_to_begin(&plan, permit).await;
-            if matches!(written, Ok(Written::Yes)) {
-                return Ok(Flow::Continue);
-            }
-            if let Err(error) = written {
-                // Whether the write happened is unknown, so only the stored state can be trusted.
-                tracing::warn!(%error, "the operation is left to the next worker");
-                break;
-            }
-        }
-        Err(Error::LeaseLost(names::show(&self.order.id.key())))
-    }
-
-    async fn try_to_begin(&mut self, plan: &Plan, permit: &Permit) -> Result<Written> {
-        let (platform, repo) = (self.platform, self.order.run.repo().clone());
-        let (mut instance, freezes) = futures::try_join!(self.instance(), platform.freezes(&repo))?;
-        let freeze = freezes.of(&self.order.version.instance).filter(|_| !permit.terms.urgent);
-        let frozen = freeze.map(|freeze| Ending::Deferred(Wait::Freeze(freeze.reason.clone())));
-        // A hold or a freeze may have come or gone while the plan was made.
-        if let Some(ending) = judge::obstacle(&instance.value, &self.order, permit).or(frozen) {
-            self.set_phase(Phase::Withdrawing(ending));
-            return self.record.save_with(&[]).await;
-        }
-        instance.value.adopted |= !instance.value.is_managed() && plan.effect != Effect::Create;
-        judge::begin(&mut instance.value, &self.order, permit);
-        self.set_phase(Phase::Executing(plan.clone()));
-        self.save_with(instance).await
     }
 }
