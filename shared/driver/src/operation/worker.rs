@@ -79,7 +79,8 @@ impl Worker {
         let item = match Leased::glance(platform, &key, deadline, Operation::is_queued).await? {
             Glance::Seen(item) => item,
             Glance::Free(record) => match self.take_turn(record, deadline).await {
-                // A notice or a rival came before its first save.
+                // A notice or a rival came before its first save. If it gave up after that save,
+                // its own lease turns the claim away, and the scheduler wakes it when that ends.
                 Err(Error::LeaseLost(_)) => platform.item(&key).await?,
                 done => return done,
             },
