@@ -54,3 +54,55 @@ impl Progress {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use stackhook_domain::plan::Plan;
+
+    use super::*;
+
+    const DEADLINE: Timestamp = Timestamp(3_600_000);
+    const LATE: Timestamp = Timestamp(3_600_001);
+
+    /// The phase that it is left in, and its ending.
+    fn heed(phase: Phase, signal: Option<Signal>, now: Timestamp) -> (Phase, Option<Ending>) {
+        let mut progress = Progress {
+            began: None,
+            phase,
+            engine: None,
+            memo: None,
+            managed: false,
+            deadline: DEADLINE,
+            note: None,
+            waits: 0,
+            waited: None,
+            faults: 0,
+            watch: None,
+        };
+        let ending = progress.heed(signal, now, Duration::from_secs(3600));
+        (progress.phase, ending)
+    }
+
+    #[test]
+    fn either_signal_stops_a_plan_but_only_a_cancel_stops_a_deployment() {
+        for signal in [Signal::Supersede, Signal::Cancel] {
+            let stopped = heed(Phase::Preparing, Some(signal), DEADLINE);
+            assert!(matches!(stopped, (Phase::Withdrawing(Ending::Stopped), None)));
+        }
+        let deploying = |signal| heed(Phase::Executing(Plan::default()), Some(signal), DEADLINE);
+        assert!(matches!(deploying(Signal::Supersede), (Phase::Executing(_), None)));
+        assert!(matches!(deploying(Signal::Cancel), (Phase::Cancelling(_), None)));
+    }
+
+    #[test]
+    fn a_late_plan_has_a_while_to_clean_up_and_a_late_deployment_fails_at_once() {
+        let (withdrawing, ending) = heed(Phase::Preparing, None, LATE);
+        assert_eq!(ending, None);
+        assert_eq!(heed(withdrawing.clone(), None, DEADLINE + GRACE).1, None);
+        let failure = Ending::failed("It did not end within 60 minutes. Nothing was changed.");
+        assert_eq!(heed(withdrawing, None, LATE + GRACE).1, Some(failure));
+
+        let (_, ending) = heed(Phase::Executing(Plan::default()), None, LATE);
+        assert!(matches!(ending, Some(Ending::Failed { plan: Some(_), .. })));
+    }
+}
