@@ -246,7 +246,9 @@ impl<'a> Files<'a> {
         let mut here = self.root();
         let mut parts = wanted.split('/').filter(|part| !part.is_empty());
         while let Some(part) = parts.next() {
-            let Some((name, entry)) = self.member(&here, part) else {
+            // What is there as it is spelt needs no probe: a file is about to become an input.
+            let exact = here.tree.entries.get_key_value(part);
+            let Some((name, entry)) = exact.or_else(|| self.member(&here, part)) else {
                 return Err(absent(wanted, &here, part, parts, at).into());
             };
             let path = path::child(&here.path, name);

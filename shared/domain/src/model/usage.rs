@@ -1,6 +1,7 @@
 //! The files that a result rests on, and whether another commit has the same.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::sync::Arc;
 
 use super::path;
@@ -45,9 +46,13 @@ impl Usage {
             })
     }
 
-    /// Frees what is left of the probes that led to inputs: an emptied map keeps a node.
+    /// Frees what nobody will ask for. Of a reading that has to be repeated, that is all but what
+    /// it misses.
     pub(crate) fn shrink(&mut self) {
-        if self.probes.is_empty() {
+        if !self.missing.is_empty() {
+            *self = Self { missing: mem::take(&mut self.missing), ..Self::default() };
+        } else if self.probes.is_empty() {
+            // An emptied map keeps a node.
             self.probes = BTreeMap::new();
         }
     }

@@ -109,5 +109,8 @@ fn decode_within(path: &str, bytes: &[u8], limit: usize) -> Result<String, Probl
     if let Some(offset) = bytes.iter().position(|byte| *byte == 0) {
         return refuse(offset, "holds a NUL byte", "Save it as UTF-8 text.");
     }
+    if !text.contains('\r') {
+        return Ok(text.to_owned());
+    }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
