@@ -1,6 +1,6 @@
 //! Text in which some parts are looked up when an instance is planned or applied.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::reference::Reference;
 use crate::yaml::Literal;
@@ -16,8 +16,8 @@ pub enum Part {
 }
 
 /// Literal text and references. Stored as a string when it has no reference.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "Stored", into = "Stored")]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(from = "Stored")]
 pub struct Expr {
     /// No text is empty or next to another, so equal meanings compare equal.
     parts: Vec<Part>,
@@ -120,7 +120,7 @@ impl std::fmt::Display for Expr {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(untagged)]
 enum Stored {
     Literal(String),
@@ -136,11 +136,11 @@ impl From<Stored> for Expr {
     }
 }
 
-impl From<Expr> for Stored {
-    fn from(expr: Expr) -> Self {
-        match expr.as_literal() {
-            Some(text) => Self::Literal(text.to_owned()),
-            None => Self::Parts(expr.parts),
+impl Serialize for Expr {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.as_literal() {
+            Some(text) => serializer.serialize_str(text),
+            None => serializer.collect_seq(&self.parts),
         }
     }
 }

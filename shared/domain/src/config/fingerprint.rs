@@ -10,13 +10,15 @@ use crate::yaml::{Literal, Node, Pair, Value};
 /// The digest of a node as written.
 pub(crate) fn of(node: &Node) -> Digest {
     let mut text = |hasher: Hasher, text: &Arc<str>| hasher.field(text.as_bytes());
-    add(Hasher::new("node 1"), node, &mut text).finish()
+    add(Hasher::new("node 1"), node, None, &mut text).finish()
 }
 
 /// Adds `node`, leaving the text of scalars to `scalar`, which sees them in a stable order.
+/// `left_out` is a key of `node` itself that does not count.
 pub(crate) fn add<T: Literal>(
     hasher: Hasher,
     node: &Node<T>,
+    left_out: Option<&str>,
     scalar: &mut impl FnMut(Hasher, &T) -> Hasher,
 ) -> Hasher {
     let hasher = node.tag.iter().fold(hasher, |hasher, tag| hasher.field("tag").field(&**tag));
@@ -26,14 +28,16 @@ pub(crate) fn add<T: Literal>(
             let typed = *plain && text.literal().is_some_and(may_be_typed);
             scalar(hasher.field(if typed { "typed" } else { "text" }), text)
         }
-        Value::List(items) => {
-            items.iter().fold(hasher.field("list"), |all, item| add(all, item, scalar)).field("end")
-        }
+        Value::List(items) => items
+            .iter()
+            .fold(hasher.field("list"), |all, item| add(all, item, None, scalar))
+            .field("end"),
         Value::Map(pairs) => {
-            let mut sorted: Vec<_> = pairs.iter().collect();
+            let mut sorted: Vec<_> =
+                pairs.iter().filter(|pair| Some(&*pair.key) != left_out).collect();
             sorted.sort_by_key(|pair| &pair.key);
             let member = |all: Hasher, pair: &Pair<T>| {
-                add(all.field("key").field(&*pair.key), &pair.value, scalar)
+                add(all.field("key").field(&*pair.key), &pair.value, None, scalar)
             };
             sorted.into_iter().fold(hasher.field("map"), member).field("end")
         }

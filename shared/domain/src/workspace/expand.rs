@@ -166,8 +166,10 @@ impl Scope<'_> {
         if depth >= MAX_NESTING {
             return Err(at.error(format!("references nest more than {MAX_NESTING} deep")).into());
         }
-        let written = self.interpolate(inside.trim(), depth + 1, at, files)?;
-        let Some(text) = written.as_literal() else {
+        let inside = inside.trim();
+        let nested = inside.contains(OPEN).then(|| self.interpolate(inside, depth + 1, at, files));
+        let nested = nested.transpose()?;
+        let Some(text) = nested.as_ref().map_or(Some(inside), Expr::as_literal) else {
             let problem = at.error("a reference's name must be known before anything is deployed");
             return Err(problem
                 .with_help(

@@ -14,7 +14,9 @@ pub struct PackedSpec {
 
 impl PackedSpec {
     pub(super) fn of(spec: &Value) -> Self {
-        Self { text: spec.to_string().into(), parsed: OnceLock::new() }
+        // The same text as `Display` gives, but faster. A `Value` always serialises.
+        let text = serde_json::to_string(spec).unwrap_or_default();
+        Self { text: text.into(), parsed: OnceLock::new() }
     }
 
     /// A copy, of which nothing stays in memory here. One that is nested too deeply to be sent to a

@@ -12,7 +12,7 @@ use crate::expr::{Expr, Part};
 use crate::ids::{Identity, InstanceId};
 use crate::reference::Reference;
 use crate::tree::File;
-use crate::yaml::{Node, Value};
+use crate::yaml::Node;
 
 /// What an instance is made from.
 pub(super) struct Ingredients<'a> {
@@ -49,7 +49,9 @@ impl Unfinished {
             expr.parts().iter().fold(hasher, part).field("end")
         };
         let mut hasher = Hasher::new("own source 1").field(identity.as_str());
-        hasher = fingerprint::add(hasher, &without_name(block, identity), &mut scalar);
+        // The identity already has the name, and writing out the default is how a stack is renamed.
+        let repeats_name = block.get("name").and_then(Node::as_str) == Some(identity.name());
+        hasher = fingerprint::add(hasher, block, repeats_name.then_some("name"), &mut scalar);
         for (path, file) in files {
             hasher = add_file(hasher.field("file").field(path), file);
         }
@@ -71,13 +73,4 @@ impl Unfinished {
             .try_fold(Hasher::new("source 1").field(self.own), add)
             .map(Hasher::finish)
     }
-}
-
-/// The identity already has the name, and writing out the default is how a stack is renamed.
-fn without_name(block: &Node<Expr>, identity: &Identity) -> Node<Expr> {
-    let Some(pairs) = block.as_map() else { return block.clone() };
-    let others = pairs
-        .iter()
-        .filter(|pair| (&*pair.key, pair.value.as_str()) != ("name", Some(identity.name())));
-    Node { value: Value::Map(others.cloned().collect()), ..block.clone() }
 }
