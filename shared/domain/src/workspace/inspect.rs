@@ -85,6 +85,7 @@ impl Inspector<'_> {
         let (home, slots) = (self.resolver.home, self.slots);
         let (targets, soles) = (self.targets.fingerprint, slots.fingerprint_of_soles());
         let context = Digest::of(format!("{targets}/{soles}/{}/{}", home.account, home.region));
+        let context = context.to_string();
         let mut results = Results::new();
         let mut queue: VecDeque<&Slot<'_>> = slots.all.values().collect();
         let mut waiting = BTreeMap::<InstanceId, Vec<&Slot<'_>>>::new();
@@ -97,7 +98,7 @@ impl Inspector<'_> {
             let name_of = |id: &InstanceId| {
                 Some(results.get(id)?.result.as_ref().ok()?.inspection.name.clone())
             };
-            let inspected = self.recall_or_inspect(slot, context, &name_of);
+            let inspected = self.recall_or_inspect(slot, &context, &name_of);
             let awaited = inspected.names.iter().find(|(_, name)| name.is_none());
             match (&inspected.result, awaited) {
                 (Ok(_), _) => queue.extend(waiting.remove(&slot.id).unwrap_or_default()),
@@ -116,7 +117,7 @@ impl Inspector<'_> {
     fn recall_or_inspect(
         &self,
         slot: &Slot<'_>,
-        context: Digest,
+        context: &str,
         name_of: &dyn Fn(&InstanceId) -> Option<String>,
     ) -> Arc<Inspected> {
         let each = slot.each.as_ref().map_or("", |each| &each.path);

@@ -6,7 +6,6 @@ use std::rc::Rc;
 
 use super::expand::ANYWHERE;
 use super::inspect::{Inspected, Results, Valid};
-
 use super::slots::{Slot, Slots};
 use crate::config::targets::{Targets, follow_different_branches};
 use crate::graph;
@@ -41,8 +40,10 @@ pub(super) struct Linker<'a> {
 impl<'a> Linker<'a> {
     /// Every instance, in apply order if no error is reported.
     pub(super) fn link(&self, problems: &mut Problems) -> Vec<Linked<'a>> {
-        self.check_identities(problems);
-        let exports = self.exports(problems);
+        let with_result = |slot: &'a Slot<'a>| Some((slot, self.valid(&slot.id)?));
+        let valid: Vec<_> = self.slots.all.values().filter_map(with_result).collect();
+        Self::check_identities(&valid, problems);
+        let exports = Self::exports(&valid, problems);
         let mut matches = BTreeMap::new();
         let mut found = BTreeSet::new();
         let mut linked = Vec::new();
@@ -55,7 +56,7 @@ impl<'a> Linker<'a> {
             {
                 found.extend(self.link_uses(inspected, &mut links));
                 found.extend(self.link_depends_on(inspected, &mut matches, &mut links));
-                self.link_imports(&exports, &mut links);
+                Self::link_imports(inspected, &exports, &mut links);
             }
             dependencies += links.upstreams.len();
             if dependencies > MAX_DEPENDENCIES {
@@ -80,13 +81,9 @@ impl<'a> Linker<'a> {
         self.results.get(id)?.result.as_ref().ok()
     }
 
-    fn all_valid(&self) -> impl Iterator<Item = (&'a Slot<'a>, &'a Valid)> {
-        self.slots.all.values().filter_map(|slot| Some((slot, self.valid(&slot.id)?)))
-    }
-
-    fn check_identities(&self, problems: &mut Problems) {
+    fn check_identities(all: &[(&'a Slot<'a>, &'a Valid)], problems: &mut Problems) {
         let mut owners = BTreeMap::new();
-        for (slot, valid) in self.all_valid() {
+        for (slot, valid) in all.iter().copied() {
             let first: &Slot<'_> = owners.entry(&valid.identity).or_insert(slot);
             // Two stacks whose selectors ask a stand-in for different tags may never meet.
             let may_not_meet = first.id.target() == slot.id.target()
@@ -112,9 +109,12 @@ impl<'a> Linker<'a> {
         }
     }
 
-    fn exports(&self, problems: &mut Problems) -> BTreeMap<Export<'a>, &'a Slot<'a>> {
+    fn exports(
+        all: &[(&'a Slot<'a>, &'a Valid)],
+        problems: &mut Problems,
+    ) -> BTreeMap<Export<'a>, &'a Slot<'a>> {
         let mut exports = BTreeMap::new();
-        for (slot, Valid { identity, inspection, .. }) in self.all_valid() {
+        for (slot, Valid { identity, inspection, .. }) in all.iter().copied() {
             for name in &inspection.exports {
                 let first: &Slot<'_> = exports
                     .entry((identity.account(), identity.region(), name.as_str()))
@@ -214,8 +214,12 @@ impl<'a> Linker<'a> {
         Ok(matches)
     }
 
-    fn link_imports(&self, exports: &BTreeMap<Export<'a>, &'a Slot<'a>>, links: &mut Linked<'a>) {
-        let Some(Valid { identity, inspection, .. }) = self.valid(&links.slot.id) else { return };
+    fn link_imports(
+        inspected: &'a Inspected,
+        exports: &BTreeMap<Export<'a>, &'a Slot<'a>>,
+        links: &mut Linked<'a>,
+    ) {
+        let Ok(Valid { identity, inspection, .. }) = &inspected.result else { return };
         for name in &inspection.imports {
             if let Some(upstream) =
                 exports.get(&(identity.account(), identity.region(), name.as_str()))
@@ -315,7 +319,7 @@ impl<'a> Linker<'a> {
         match graph::depths(&edges) {
             Ok(depths) => {
                 let mut ranked: Vec<_> = depths.into_iter().zip(linked).collect();
-                ranked.sort_by_key(|(depth, links)| {
+                ranked.sort_by_cached_key(|(depth, links)| {
                     // A newly discovered target comes last, so that it takes no canary's place.
                     let since = links.slot.target.origin.as_ref().map(|origin| origin.since);
                     (*depth, links.slot.id.stack(), since, links.slot.id.target())

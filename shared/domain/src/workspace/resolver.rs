@@ -183,10 +183,9 @@ fn invalid(mut problems: Vec<Problem>) -> Unresolved {
 /// Each problem once. Where an entry has many instances, it says which of them it is about.
 fn instance_problems(slots: &Slots<'_>, results: &Results) -> Vec<Problem> {
     let mut sufferers = BTreeMap::<&Problem, Vec<&Slot<'_>>>::new();
-    for slot in slots.all.values() {
-        let problems = results.get(&slot.id).and_then(|inspected| inspected.result.as_ref().err());
-        for problem in problems.into_iter().flatten() {
-            sufferers.entry(problem).or_default().push(slot);
+    for (id, inspected) in results {
+        for problem in inspected.result.as_ref().err().into_iter().flatten() {
+            sufferers.entry(problem).or_default().extend(slots.all.get(id));
         }
     }
     let named = |(problem, slots): (&Problem, Vec<&Slot<'_>>)| {

@@ -117,9 +117,10 @@ impl<'c> Slots<'c> {
                     .add(problem.with_help("Narrow `targets`, or write an entry for each branch."));
             }
             for each in matches {
-                let name = each
-                    .as_ref()
-                    .map_or(stack.name.clone(), |each| format!("{}/{}", stack.name, each.key));
+                let name = each.as_ref().map_or_else(
+                    || stack.name.clone(),
+                    |each| format!("{}/{}", stack.name, each.key),
+                );
                 slots.placed.extend(stack.placement.map(|_| name.clone()));
                 if let Some(Terms { count: 1, .. }) = stack.placement {
                     let is_chosen =
@@ -233,7 +234,8 @@ fn for_each(
             warnings.add(warning.with_help("Any instances that it had count as removed."));
         }
         for found in matches {
-            let key: String = glob.key(&found).nfc().collect();
+            let key = glob.key(&found);
+            let key: String = if key.is_ascii() { key } else { key.nfc().collect() };
             if key.is_empty() || key.contains(is_invisible) {
                 problems.add(
                     at.error(format!("{} cannot name a stack", quoted(&found.path)))
