@@ -71,7 +71,7 @@ impl Name {
     }
 
     /// What to type in a terminal to have this installation do `words`.
-    pub fn command_line(&self, words: &str) -> String {
+    pub(crate) fn command_line(&self, words: &str) -> String {
         match self.custom() {
             Some(name) => format!("stackhook {words} --installation {name}"),
             None => format!("stackhook {words}"),

@@ -43,7 +43,7 @@ impl Pattern {
     }
 
     /// Whether it can match more than one name.
-    pub fn is_glob(&self) -> bool {
+    pub(crate) fn is_glob(&self) -> bool {
         self.glob.is_some()
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Voice;
 use super::row::{Stage, Wait};
-use super::text::{cell, code, cut, quoted};
+use super::text::{cell, code, cut, minute, quoted};
 use crate::ids::{InstanceId, Sha};
 use crate::time::Timestamp;
 
@@ -125,11 +125,6 @@ fn link(url: &str) -> String {
     } else {
         code(url)
     }
-}
-
-fn minute(time: Timestamp) -> Option<String> {
-    let time = jiff::Timestamp::from_second(i64::try_from(time.seconds()).ok()?).ok()?;
-    Some(time.strftime("%Y-%m-%d %H:%M UTC").to_string())
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Voice;
+use super::text::minute;
 use crate::ids::{InstanceId, Sha};
 use crate::plan::Plan;
 use crate::time::Timestamp;
@@ -215,10 +216,13 @@ impl Wait {
         match self {
             Self::Hold(number) => format!("waits for the hold of {sigil}{number} to end"),
             Self::Freeze(reason) => format!("waits for the freeze to end: {}", quote(reason)),
-            Self::Window(Some(opens)) => format!("waits for its window at {}", minute(*opens)),
+            Self::Window(Some(opens)) => {
+                format!("waits for its window at {}", minute(*opens).unwrap_or_default())
+            }
             Self::Window(None) => "waits for its window: the last two commits' never meet".into(),
             Self::Pause(end) => {
-                format!("waits for the pause after an earlier wave, until {}", minute(*end))
+                let end = minute(*end).unwrap_or_default();
+                format!("waits for the pause after an earlier wave, until {end}")
             }
             Self::HealAhead => "queued behind a heal".into(),
             Self::Repair => "waits for the branch's errors to be fixed".into(),
@@ -239,10 +243,4 @@ impl Wait {
             Self::Turn => "queued".into(),
         }
     }
-}
-
-fn minute(time: Timestamp) -> String {
-    let second = i64::try_from(time.seconds()).ok();
-    let time = second.and_then(|second| jiff::Timestamp::from_second(second).ok());
-    time.map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()).unwrap_or_default()
 }

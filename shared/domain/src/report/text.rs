@@ -4,6 +4,8 @@
 
 use std::fmt::Write as _;
 
+use crate::time::Timestamp;
+
 const MAX_INLINE: usize = 200;
 
 /// `text` as a code span on one line.
@@ -22,7 +24,7 @@ pub fn cell(markdown: &str) -> String {
 }
 
 /// `text` as code inside HTML, such as a `<summary>`.
-pub fn html_code(text: &str) -> String {
+pub(super) fn html_code(text: &str) -> String {
     let mut html = String::from("<code>");
     for c in cut(&one_line(text), MAX_INLINE).chars() {
         match c {
@@ -99,6 +101,12 @@ pub fn some_of<'a>(names: impl IntoIterator<Item = &'a str>, shown: usize) -> St
         0 => listed,
         more => format!("{listed} and {more} more"),
     }
+}
+
+/// `2025-01-31 09:30 UTC`. `None` past the end of the calendar.
+pub(super) fn minute(time: Timestamp) -> Option<String> {
+    let time = jiff::Timestamp::from_second(i64::try_from(time.seconds()).ok()?).ok()?;
+    Some(time.strftime("%Y-%m-%d %H:%M UTC").to_string())
 }
 
 /// Keeps backticks apart. Older GitLab takes three in a row for a fence, wherever they are.
