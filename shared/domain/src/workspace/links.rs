@@ -83,7 +83,7 @@ impl<'a> Linker<'a> {
 
     fn check_identities(all: &[(&'a Slot<'a>, &'a Valid)], problems: &mut Problems) {
         let mut owners = BTreeMap::new();
-        for (slot, valid) in all.iter().copied() {
+        for &(slot, valid) in all {
             let first: &Slot<'_> = owners.entry(&valid.identity).or_insert(slot);
             // Two stacks whose selectors ask a stand-in for different tags may never meet.
             let may_not_meet = first.id.target() == slot.id.target()
@@ -114,7 +114,8 @@ impl<'a> Linker<'a> {
         problems: &mut Problems,
     ) -> BTreeMap<Export<'a>, &'a Slot<'a>> {
         let mut exports = BTreeMap::new();
-        for (slot, Valid { identity, inspection, .. }) in all.iter().copied() {
+        for &(slot, valid) in all {
+            let Valid { identity, inspection, .. } = valid;
             for name in &inspection.exports {
                 let first: &Slot<'_> = exports
                     .entry((identity.account(), identity.region(), name.as_str()))
