@@ -108,6 +108,17 @@ fn five_hundred_tenants_are_one_line_and_the_risky_one_comes_first() {
 }
 
 #[test]
+fn a_shortened_list_of_access_changes_says_how_many_it_leaves_out() {
+    let role = |n| Action { security: true, ..action(Verb::Update, &format!("Role{n}"), "a", "b") };
+    let rows: Vec<_> = (0..300).map(|n| row(&format!("s{n}"), vec![role(n)])).collect();
+
+    let (text, _) = fitted(&rows, 4000);
+
+    let shown = text.matches(": `Role").count();
+    assert!(text.contains(&format!("\n- and {} more\n", 300 - shown)), "{text}");
+}
+
+#[test]
 fn a_plan_past_the_limit_keeps_its_totals_and_every_risky_action() {
     let long = "x".repeat(300);
     let stack = |n| {

@@ -32,7 +32,9 @@ pub(super) fn risks(text: &mut String, groups: &[Group<'_>], detail: Detail) {
         _ = writeln!(text, "**Risky actions**\n\n{removals}");
     }
     if !access.is_empty() {
+        let rest = access.len().saturating_sub(detail.lines);
         access.truncate(detail.lines);
+        access.extend((rest > 0).then(|| format!("- and {rest} more\n")));
         _ = writeln!(text, "**IAM and security group changes**\n\n{}", access.concat());
     }
 }
