@@ -64,6 +64,9 @@ impl Exchange<'_> {
         set.reads = u32::MAX;
 
         let with_values = self.request.flag("IncludePropertyValues");
+        if with_values {
+            summary.set("StatusReason", "");
+        }
         let shown = set.changes.iter().filter(|change| {
             !with_values
                 || (change.shows_with_values()
