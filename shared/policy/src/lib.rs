@@ -1,6 +1,7 @@
 //! Runs Rego policies, with conftest's conventions.
 
 mod imports;
+mod nesting;
 mod results;
 mod rules;
 mod sprintf;
@@ -106,6 +107,7 @@ impl Run {
         let extension = Box::new(|it: Vec<regorus::Value>| Ok(sprintf::sprintf(&it)));
         engine.add_extension("sprintf".to_owned(), 2, extension).map_err(explain)?;
         for (path, text) in modules {
+            nesting::refuse_deep(path, text)?;
             let text = imports::qualify_calls(text).unwrap_or_else(|| text.clone());
             engine.set_rego_v0(false);
             if let Err(error) = engine.add_policy(path.clone(), text.clone()) {

@@ -45,6 +45,20 @@ exception contains ["root"] if input.trusted
 }
 
 #[test]
+fn brackets_that_would_never_be_parsed_are_refused_with_their_line() {
+    let nested = |depth: usize, open: &str, close: &str| {
+        let value = format!("{}1{}", open.repeat(depth), close.repeat(depth));
+        evaluate(&[&format!("package main\ndeny if input.a == {value}")], &json!({}))
+    };
+    for (open, close) in [("[", "]"), ("{", "}"), (r#"{"a": "#, "}"), ("[count(", ")]")] {
+        let cause = nested(30, open, close).unwrap_err();
+        assert!(cause.starts_with("policy/0.rego:2: brackets nest too deeply"), "{cause}");
+        assert_eq!(nested(6, open, close), Ok(Findings::default()));
+    }
+    assert_eq!(nested(20, r#"["[[", "#, "]"), Ok(Findings::default()));
+}
+
+#[test]
 fn a_policy_never_passes_by_failing() {
     let cause = |text| evaluate(&[text], &json!({})).unwrap_err();
     assert!(cause("package main\ndeny contains msg if {").contains("policy/0.rego"));
