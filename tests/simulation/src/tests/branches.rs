@@ -101,7 +101,7 @@ fn a_merge_onto_a_broken_head_says_why_nothing_happens() {
 }
 
 #[test]
-fn a_comment_that_the_merge_began_ends_also_when_nothing_is_left_in_it() {
+fn a_comment_that_the_merge_began_ends_also_when_its_change_is_taken_back() {
     let mut world = deployed();
     let request = world.open(ADA, &[("side.toy", "output Out 1\ndata Db 2")]);
     world.merge(ADA, request);
@@ -110,5 +110,5 @@ fn a_comment_that_the_merge_began_ends_also_when_nothing_is_left_in_it() {
 
     world.push(ADA, &[("side.toy", "output Out 1\ndata Db 1")]);
     world.settle();
-    assert!(world.report(request).contains("### Applied"), "{}", world.trace());
+    assert!(world.report(request).contains("took this change back"), "{}", world.trace());
 }

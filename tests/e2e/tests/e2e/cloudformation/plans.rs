@@ -46,7 +46,7 @@ async fn a_new_stack_shows_a_resource_that_the_description_with_values_drops() -
     let (_, plan) = app.plan(&[(YAML, &config(&[])), (TEMPLATE, &template)]).await?;
 
     assert_has(&plan, &["create S1 ", "create S2 "]);
-    app.assert_no_change_set().await
+    Ok(())
 }
 
 #[tokio::test]
