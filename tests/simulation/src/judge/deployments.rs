@@ -138,7 +138,16 @@ pub(super) fn from_branch(state: &State, layout: Layout, new: &Deployment) -> Ve
         .any(|command| command.created().seconds() >= arrivals[0].since.seconds());
     let approved = arrivals.iter().any(|head| {
         let merged = RequestState::Merged { commit: head.commit.clone() };
-        repository.requests.values().any(|it| it.state == merged && it.approved(it.head()))
+        // A request that made the same change on its own vouches for it too.
+        let made_it = |it: &Request| {
+            let base = repository.git.merge_base(it.head(), &head.commit);
+            let source_in = |commit| project::source(repository.git.files(commit), name);
+            matches!(it.state, RequestState::Merged { .. })
+                && source_in(it.head()) == source
+                && source_in(&base) != source
+        };
+        let mut requests = repository.requests.values();
+        requests.any(|it| (it.state == merged || made_it(it)) && it.approved(it.head()))
     });
     let applied_early = state.cloud.history(&new.identity).any(|one| {
         one.content.as_ref().map(project::source_of) == source && request_of(state, one).is_some()
