@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use stackhook_domain::time::Timestamp;
 
 use super::live::{Record, Service};
@@ -114,6 +115,14 @@ impl Attempt {
             }
             (None, _) => unseen,
         }
+    }
+
+    /// A rollback leaves the count, and a revert in Git would not set it. One that someone else
+    /// has set since stays. A stale read may still show the count from before.
+    pub(crate) fn count_to_restore(&self, live: &Service) -> Option<&Value> {
+        let before = self.update.undo.get("desiredCount")?;
+        let count = live.desired_count;
+        (self.order.count == Some(count) || *before == count).then_some(before)
     }
 
     /// Where a failure has left the service, in a sentence.

@@ -93,8 +93,7 @@ impl Work<'_> {
                 rollout.map_or("going back".to_owned(), |counts| format!("going back: {counts}"));
             return Ok(poll(State::Retreating(Box::new(retreat)), note));
         }
-        // A rollback leaves the count, and a revert in Git would not set it.
-        if let Some(count) = attempt.update.undo.get("desiredCount") {
+        if let Some(count) = live.as_ref().and_then(|live| attempt.count_to_restore(live)) {
             let fields = Map::from_iter([("desiredCount".to_owned(), count.clone())]);
             unless_refused(self.api.update_service(cluster, &fields).await)?;
         }

@@ -257,6 +257,30 @@ async fn every_way_to_fail_says_why_and_leaves_the_service_at_rest() -> Result<(
     Ok(())
 }
 
+#[tokio::test]
+async fn a_failure_takes_back_its_own_count_and_leaves_someone_elses() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let service = SERVICE.replace("desiredCount: 2", "desiredCount: 3");
+    for (name, theirs) in [("ours", None), ("theirs", Some(5))] {
+        let memo = cluster.deployed(name, "").await?.memo;
+        let config = config(CLUSTER, name, "app:hang", &[]);
+        let files = [(YAML, config.as_str()), (TASK_FILE, TASK), (SERVICE_FILE, &service)];
+        let mut apply = cluster.rig.operation(Purpose::Apply, &files)?;
+        apply.memo = Some(memo);
+        until(&mut apply, "0 of 3 tasks run").await?;
+        if let Some(count) = theirs {
+            let fields = json!({ "taskDefinition": format!("{name}:1"), "desiredCount": count });
+            cluster.update(name, fields).await?;
+        } else {
+            expire(&mut apply.desired.spec["timeout"]);
+        }
+        failure(apply).await?;
+        let count = cluster.ecs.service(CLUSTER, name).await?["desiredCount"].take();
+        assert_eq!(count, theirs.unwrap_or(2), "{name}");
+    }
+    Ok(())
+}
+
 mod slow_tools {
     use stackhook_domain::drift::Change;
     use stackhook_domain::plan::Effect;
