@@ -30,6 +30,14 @@ impl Checks {
         waited: Duration,
     ) -> Result<Clearance> {
         let Some(wait_for) = wait_for else { return Ok(Clearance::Clear) };
+        // The config is read without the installation's name, so it refuses only the default one.
+        let own = [cx.name().plan_status(), cx.name().apply_status()];
+        if let Some(name) = wait_for.checks.iter().find(|name| own.contains(name)) {
+            return Ok(Clearance::Denied(format!(
+                "The check {name} is stackhook's own status, so the wait would never end. \
+                 Take it out of `wait_for`."
+            )));
+        }
         if !self.0.contains_key(commit) {
             self.0.insert(commit.clone(), cx.forge.checks(cx.repo(), commit).await?);
         }

@@ -63,6 +63,19 @@ fn what_a_named_installation_tells_people_to_type_has_its_name() {
     }
 }
 
+#[test]
+fn a_named_installation_does_not_wait_for_its_own_status() {
+    let (mut world, mut eu) = pair(CONFIG);
+    let waits = format!("side: {{ wait_for: {{ checks: [{EU}/apply] }},");
+    let config = CONFIG.replace("side: {", &waits);
+    let request =
+        world.open(ADA, &[(CONFIG_FILE, &config), ("side.toy", "output Out 2\ndata Db 1")]);
+    world.merge(ADA, request);
+    world.settle_with(&mut eu);
+    assert!(world.reports(request).concat().contains("would never end"), "{}", world.trace());
+    assert_eq!(out(&eu, "side"), "1");
+}
+
 const ATLANTIS: &str = r#"version: 1
 atlantis_comments: true
 stacks:
